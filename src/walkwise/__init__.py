@@ -1,0 +1,52 @@
+"""Exact walk and subgraph relevance (GNN-LRP) for unmodified PyTorch Geometric models."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from walkwise._errors import (
+    InvalidArgumentError,
+    UnsupportedModelError,
+    WalkwiseError,
+    WalkwiseWarning,
+)
+
+if _TYPE_CHECKING:
+    from walkwise._api.explain import explain
+    from walkwise._api.extending import frozen, register_rule
+    from walkwise._api.relevance import Relevance, Walks
+    from walkwise._rules import Gamma
+
+__all__ = [
+    "Gamma",
+    "InvalidArgumentError",
+    "Relevance",
+    "UnsupportedModelError",
+    "Walks",
+    "WalkwiseError",
+    "WalkwiseWarning",
+    "explain",
+    "frozen",
+    "register_rule",
+]
+
+# Imported on first use, so that `walkwise --help` does not wait for torch.
+_HOMES = {
+    "Gamma": "_rules",
+    "Relevance": "_api.relevance",
+    "Walks": "_api.relevance",
+    "explain": "_api.explain",
+    "frozen": "_api.extending",
+    "register_rule": "_api.extending",
+}
+
+if not _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'walkwise' has no attribute {name!r}")
+        value = globals()[name] = getattr(_import_module(f"walkwise.{_HOMES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return __all__

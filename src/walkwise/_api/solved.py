@@ -1,0 +1,66 @@
+"""One explained run, with the results that all of its views share."""
+
+from functools import cached_property
+
+from torch import Tensor
+
+from walkwise._engine.batched import BatchedEngine
+from walkwise._engine.compiled import CompiledEngine
+from walkwise._engine.prepare import Prepared
+from walkwise._engine.schedule import SharedMessages
+from walkwise._engine.sets import Engine
+from walkwise._errors import InvalidArgumentError
+from walkwise._lowering.output import Explained
+from walkwise._program.graph import Graph
+from walkwise._queries import batches, marginals, walks
+
+
+class Solved:
+    """Everything here is in graph-wide ids, and is computed when first asked for."""
+
+    def __init__(
+        self, prepared: Prepared, graph: Graph, explained: Explained, engine: str | None
+    ) -> None:
+        self.prepared, self.program, self.graph = prepared, prepared.program, graph
+        self.explained = explained
+        self.shared = SharedMessages(prepared)
+        device = self.program.output.device
+        if engine == "numba" and device.type != "cpu":
+            raise InvalidArgumentError(
+                f"engine='numba' needs the CPU, but the model is on {device}"
+            )
+        compiled = engine != "torch" and device.type == "cpu"
+        self.engine: Engine = (CompiledEngine if compiled else BatchedEngine)(prepared, self.shared)
+
+    @cached_property
+    def features(self) -> list[Tensor]:
+        return marginals.by_feature(self.prepared, self.shared, self.graph)
+
+    @cached_property
+    def starts(self) -> Tensor:
+        return marginals.by_start(self.prepared, self.shared)
+
+    @cached_property
+    def positions(self) -> Tensor:
+        return marginals.by_position(self.prepared, self.shared)
+
+    @cached_property
+    def edges(self) -> tuple[Tensor, Tensor]:
+        return marginals.by_edge(self.prepared, self.shared, self.graph)
+
+    @cached_property
+    def walk_counts(self) -> Tensor:
+        return walks.count_by_last_node(self.program)
+
+    @cached_property
+    def membership(self) -> batches.Membership:
+        return batches.membership(self.program, self.graph)
+
+    def without_virtual(self, values: Tensor) -> Tensor:
+        """``[nodes]`` from ``[all nodes]``: a graph's nodes share what its virtual nodes hold."""
+        nodes = self.program.nodes
+        if not self.program.virtual_nodes:
+            return values
+        graphs, graph_of = self.membership.graphs, self.membership.nodes
+        held = values.new_zeros(graphs).index_add_(0, graph_of[nodes:], values[nodes:])
+        return values[:nodes] + (held / graph_of[:nodes].bincount())[graph_of[:nodes]]

@@ -1,0 +1,205 @@
+"""Writes each torch operation of a run to the tape."""
+
+import sys
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from walkwise._capture.memory import overlap, storage
+from walkwise._capture.rewrites import FROZEN, REWRITES
+from walkwise._capture.scopes import Scopes
+from walkwise._capture.tape import CACHED, CONSTANT, INPUT, OVERLAY, Node, Op, Trace, describe
+from walkwise._program.site import Site
+
+_NONE, _DECISION, _DATA = Trace
+_CASTS = ("_to_copy", "copy")
+_NOTHING: dict[str, Any] = {}
+
+
+class Recorder(TorchDispatchMode):
+    """It keeps every tensor alive, so that an `id` names one tensor for the whole run.
+
+    Attributes:
+        escapes: Where traced values left torch, and by which way.
+        falsify: Hand out wrong values there, to learn whether the output depends on them.
+        random: Where the model first drew random numbers.
+    """
+
+    def __init__(self, scopes: Scopes, *, falsify: bool) -> None:
+        super().__init__()
+        self.nodes: list[Node] = []
+        self.escapes: list[tuple[str, Site]] = []
+        self.falsify = falsify
+        self.random: Site | None = None
+        self._scopes = scopes
+        self._current: dict[int, Node] = {}
+        self._sharing: dict[int, list[Tensor]] = {}
+        self._foreign: set[int] = set()
+        self._overwritten: list[tuple[Tensor, Tensor]] = []
+        self._rewriting: set[str] = set()
+        self._trace = _NONE
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Compiled code is switched off for the run, and the guard costs time.
+
+    def watch(self, tensor: Tensor, trace: Trace, *, cached: bool = False) -> Node:
+        """Introduces a tensor that existed before the run."""
+        node = self._current.get(id(tensor))
+        if node is None:
+            node = self._adopt(tensor, Node(CACHED if cached else INPUT, (), {}, tensor, trace))
+        return node
+
+    def node(self, tensor: Tensor) -> Node:
+        node = self._current.get(id(tensor))
+        if node is None:
+            node = Node(CONSTANT, (), _NOTHING, tensor)
+            for other in self._sharing.get(storage(tensor), ()):
+                # A second object on traced memory, as `nn.Parameter(h)` or `as_subclass` makes.
+                source = self._current[id(other)]
+                if source.trace and (index := overlap(tensor, other)) is not None:
+                    node = self._overlay(node, tensor, source, index)
+                    break
+            self._adopt(tensor, node)
+        return node
+
+    def trace_of(self, tensor: Tensor) -> Trace:
+        node = self._current.get(id(tensor))
+        return _NONE if node is None else node.trace
+
+    def escape(self, way: str) -> None:
+        scope, line = self._scopes.locate(sys._getframe(1))
+        if not scope.frozen:
+            self.escapes.append((way, Site(scope.path, *line)))
+
+    def undo_writes(self) -> None:
+        """Gives the user's tensors their contents back; the tape keeps what was written."""
+        for memory in {storage(tensor) for tensor, _ in self._overwritten}:
+            for tensor in self._sharing[memory]:
+                node = self._current[id(tensor)]
+                node.value = node.value.clone()
+        for tensor, before in reversed(self._overwritten):
+            tensor.data.copy_(before)
+
+    def _adopt(self, tensor: Tensor, node: Node) -> Node:
+        self._foreign.add(storage(tensor))
+        self._note(tensor, node)
+        return node
+
+    def _note(self, tensor: Tensor, node: Node) -> None:
+        if id(tensor) not in self._current:
+            self._sharing.setdefault(storage(tensor), []).append(tensor)
+        self._current[id(tensor)] = node
+
+    def _convert(self, argument: Any) -> Any:
+        if isinstance(argument, Tensor):
+            node = self._current.get(id(argument)) or self.node(argument)
+            if node.trace > self._trace:
+                self._trace = node.trace
+            return node
+        if type(argument) is list and argument and type(argument[0]) is not int:
+            return [self._convert(item) for item in argument]
+        return argument
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        op, kwargs = describe(func), kwargs or _NOTHING
+        if op.composite:  # These arrive whole when all their tensors come from inference mode.
+            with self:
+                return func.decompose(*args, **kwargs)
+        self._trace = _NONE
+        node_args = tuple(map(self._convert, args))
+        node_kwargs = {k: self._convert(v) for k, v in kwargs.items()} if kwargs else kwargs
+        trace = _NONE if op.blind or op.name == FROZEN else self._trace
+        if trace and op.name in REWRITES and op.name not in self._rewriting:
+            return self._rewrite(op, args, kwargs)
+        aliases = self._before_write(op, args, kwargs) if op.writes else ()
+        if op.writes and kwargs:
+            node_kwargs.pop("out", None)
+        if op.reshapes:
+            node_args[0].value = args[0].detach()
+        out = func(*args, **kwargs)
+
+        where: tuple[Any, ...] = ()
+        if trace or op.random:
+            where = scope, line = self._scopes.locate(sys._getframe(1))
+            if scope.frozen:
+                trace = _NONE
+            if op.random and self.random is None and not trace:
+                self.random = Site(scope.path, *line)
+        if isinstance(out, Tensor):
+            node = Node(op, node_args, node_kwargs, out, trace, *where)
+            self._record(node)
+            for other, written, index in aliases:
+                old = self._current[id(other)]
+                self._note(other, self._overlay(old, other, self._current[id(written)], index))
+        elif isinstance(out, tuple | list):
+            results = tuple(out)
+            for result, tensor in enumerate(results):
+                if isinstance(tensor, Tensor):
+                    node = Node(op, node_args, node_kwargs, tensor, trace, *where)
+                    node.result, node.results = result, results
+                    self._record(node)
+        elif trace is _DATA and isinstance(out, float):
+            self.escape(".item()")
+            return 1.7 * out + 0.3 if self.falsify else out
+        return out
+
+    def _record(self, node: Node) -> None:
+        if node.trace is _DATA and not node.value.is_floating_point():
+            from_floats = any(p.trace and p.value.is_floating_point() for p in node.parents())
+            if node.value.dtype is torch.bool or (from_floats and node.op.name not in _CASTS):
+                node.trace = _DECISION
+        self.nodes.append(node)
+        self._note(node.value, node)
+
+    def _before_write(
+        self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> list[tuple[Tensor, Tensor, Tensor]]:
+        """Saves the values that a write destroys. Returns the other tensors that it changes."""
+        aliases = []
+        for position, name in op.writes:
+            written = args[position] if position < len(args) else kwargs.get(name)
+            if not isinstance(written, Tensor):
+                continue
+            before, memory = written.clone(), storage(written)
+            if memory in self._foreign:
+                self._overwritten.append((written, before))
+            self._current[id(written)].value = before
+            for other in self._sharing[memory] if memory else ():
+                if other is not written and (index := overlap(other, written)) is not None:
+                    self._current[id(other)].value = other.clone()
+                    aliases.append((other, written, index))
+        return aliases
+
+    def _overlay(self, old: Node, tensor: Tensor, new: Node, index: Tensor) -> Node:
+        kept = None if index.all() else old
+        trace = max(new.trace, old.trace if kept else _NONE)
+        args = kept, new, Node(CONSTANT, (), _NOTHING, index)
+        node = Node(OVERLAY, args, _NOTHING, tensor, trace, new.scope, new.line)
+        self.nodes.append(node)
+        return node
+
+    def _rewrite(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Runs the user's rule in place of the operation, if they agree."""
+        assert op.call is not None
+        expected = op.call(*args, **kwargs)
+        self._rewriting.add(op.name)
+        try:
+            with self:
+                out = REWRITES[op.name](*args, **kwargs)
+        finally:
+            self._rewriting.remove(op.name)
+        try:
+            torch.testing.assert_close(out, expected, rtol=1e-4, atol=1e-5)
+        except (AssertionError, TypeError) as error:
+            scope, line = self._scopes.locate(sys._getframe(1))
+            reason = f"the rule registered for it computes something else ({error})"
+            raise Site(scope.path, *line).refuse(str(op), " ".join(reason.split())) from None
+        if op.writes:
+            with self:
+                return args[0].copy_(out)
+        return out

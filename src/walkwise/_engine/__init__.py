@@ -1,0 +1,1 @@
+"""Runs a program under a rule: once forwards, then backwards for each question."""

@@ -1,0 +1,109 @@
+"""The torch engine: answers many sets at once, on any device."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from walkwise._engine.prepare import Channels, Prepared
+from walkwise._engine.schedule import Link, SharedMessages, schedule
+from walkwise._engine.sets import Sets
+from walkwise._engine.tagged import Message, Runner, combine
+from walkwise._program.operations import Rows
+
+# The most elements that a message of one chunk of sets may have.
+MESSAGE_ELEMENTS = 1 << 24
+
+
+def seed_rows(message: Channels, rows: Tensor) -> Tensor:
+    """``[len(rows), 1 state, 2 channels, width]`` of a shared message."""
+    return torch.stack([channel[rows] for channel in message], 1).unsqueeze(1)
+
+
+class BatchedEngine:
+    """Messages are sparse and tagged with their set, so only the rows that a set reaches cost."""
+
+    def __init__(self, prepared: Prepared, shared: SharedMessages) -> None:
+        self._program, self._shared, self._runner = prepared.program, shared, Runner(prepared)
+        self._like = self._program.output
+
+    @cached_property
+    def _links(self) -> list[Link]:
+        return schedule(self._program, every_visit=True)
+
+    @cached_property
+    def _elements(self) -> tuple[int, int]:
+        """Bounds on a message's elements: for a whole graph, and for each node of a set."""
+        whole = each = 1
+        for step in self._program.steps:
+            if step.owner is not None and step.rows:
+                operation, owner = step.operation, step.owner
+                if isinstance(operation, Rows) and len(operation.target):
+                    owner = owner[operation.target]
+                whole = max(whole, 4 * step.width * max(len(owner), step.rows))
+                each = max(each, 2 * step.width * int(torch.bincount(owner).max()))
+        return whole, each
+
+    def subgraph(self, nodes: list[int], alpha: float) -> float:
+        sets = Sets(np.array([0, len(nodes)]), np.array(nodes, np.int64))
+        return float(self.subgraphs(sets, alpha))
+
+    def subgraphs(self, sets: Sets, alpha: float) -> Tensor:
+        sizes = np.diff(sets.starts)
+        elements, each = self._elements
+        if not alpha and not self._program.virtual_nodes:
+            elements = min(elements, each * int(sizes.max(initial=1)))
+        chunk = max(1, MESSAGE_ELEMENTS // elements)
+        out = self._like.new_zeros(len(sizes))
+        for first in range(0, len(sizes), chunk):
+            last = min(first + chunk, len(sizes))
+            tags = np.repeat(np.arange(first, last), sizes[first:last])
+            members = sets.members[sets.starts[first] : sets.starts[last]]
+            if len(members):
+                keys = np.unique(tags * self._program.nodes + members)
+                self._answer(torch.from_numpy(keys).to(out.device), alpha, out)
+        return out
+
+    def _answer(self, keys: Tensor, alpha: float, out: Tensor) -> None:
+        """`keys` are the sorted pairs of a set and a member, as set × nodes + member."""
+        program, runner = self._program, self._runner
+        seeds, base = self._shared.seeds(alpha)
+        tags, members = keys // program.nodes, keys % program.nodes
+
+        def counts_as_inside(tag: Tensor, node: Tensor) -> Tensor:
+            key = tag * program.nodes + node
+            found = keys[torch.searchsorted(keys, key).clamp_(max=len(keys) - 1)]
+            return (found == key) | (node >= program.nodes)
+
+        def visit(at: int, message: Message | None) -> Message | None:
+            step = program.steps[at]
+            if message is not None and alpha:
+                node = runner.owner(at)[message.rows]
+                inside = counts_as_inside(message.tags, node).view(-1, 1, 1, 1)
+                virtual = (node >= program.nodes).view(-1, 1, 1, 1)
+                values = torch.where(inside, message.values[:, 1:], alpha * message.values)
+                message = message._replace(values=torch.where(virtual, message.values, values))
+            if at not in seeds:
+                return message
+            asker, rows = runner.rows_of(at, members)
+            values = seed_rows(seeds[at], rows) * base ** (program.depth - step.depth)
+            if alpha:
+                values = torch.cat([values, (1 - alpha) * values], 1)
+            seeded = Message(tags[asker], rows, values)
+            return seeded if message is None else combine([message, seeded], step.rows)
+
+        for tag, relevance in runner.run(self._links, visit, None if alpha else counts_as_inside):
+            out.index_add_(0, tag, relevance)
+
+    def walk(self, nodes: list[int]) -> float:
+        runner, seeds = self._runner, self._shared.last
+
+        def visit(at: int, message: Message | None) -> Message | None:
+            node = nodes[self._program.steps[at].depth]
+            if at in seeds:
+                tags, rows = runner.rows_of(at, torch.tensor([node], device=self._like.device))
+                return Message(tags, rows, seed_rows(seeds[at], rows))
+            return None if message is None else message.take(runner.owner(at)[message.rows] == node)
+
+        return sum((float(part.sum()) for _, part in runner.run(self._links, visit)), 0.0)

@@ -1,0 +1,79 @@
+"""Passes over the whole graph, with no subgraph in mind. All questions share their results."""
+
+from collections.abc import Iterator
+
+import torch
+
+from walkwise._engine.prepare import Channels, Prepared
+from walkwise._program.operations import Activation, Bias, Input, Merge, Stay
+
+
+def backward(
+    prepared: Prepared, *, last_only: bool = False, virtual_alpha: float | None = None
+) -> dict[int, Channels]:
+    """The message that reaches each position step from the output.
+
+    Args:
+        last_only: Stop at the walks' last position.
+        virtual_alpha: Multiply by this at each position that is not on a virtual node.
+    """
+    program = prepared.program
+    output = program.output
+    pending = {len(program.steps) - 1: Channels(torch.ones_like(output), torch.zeros_like(output))}
+    found = {}
+    for at in reversed(range(len(program.steps))):
+        message = pending.pop(at, None)
+        if message is None:
+            continue
+        step = program.steps[at]
+        operation = step.operation
+        if step.is_position:
+            found[at] = message
+            if last_only:
+                continue
+            if virtual_alpha is not None and step.owner is not None:
+                factor = output.new_ones(step.rows, 1)
+                factor[step.owner < program.nodes] = virtual_alpha
+                message = message.times(factor)
+        if isinstance(operation, Activation):
+            relevance = message.dot(prepared.emitted(operation))
+            message = Channels(*prepared.shares[at]).times(relevance)
+        elif not isinstance(operation, Input | Merge | Bias | Stay):
+            message = Channels(
+                operation.backward(message.signed),
+                operation.backward(message.magnitude, absolute=True),
+            )
+        for source in step.sources:
+            pending[source] = pending[source].plus(message) if source in pending else message
+    return found
+
+
+def forward(prepared: Prepared) -> Iterator[tuple[int, Channels, Channels]]:
+    """The transpose of `backward`: each position step, with the values into it and out of it.
+
+    A value's product with the message at the same place is the relevance of the walks through
+    there, less what is lost on their way to the input.
+    """
+    steps = prepared.program.steps
+    last_use = {source: at for at, step in enumerate(steps) for source in step.sources}
+    values: dict[int, Channels] = {}
+    for at, step in enumerate(steps):
+        operation = step.operation
+        arriving = value = (
+            prepared.emitted(operation) if isinstance(operation, Input) else values[step.sources[0]]
+        )
+        if isinstance(operation, Activation):
+            value = prepared.emitted(operation).times(value.dot(prepared.shares[at]))
+        elif isinstance(operation, Merge):
+            for source in step.sources[1:]:
+                value = value.plus(values[source])
+        elif not isinstance(operation, Input | Bias | Stay):
+            value = Channels(
+                operation.forward(value.signed), operation.forward(value.magnitude, absolute=True)
+            )
+        if step.is_position:
+            yield at, arriving, value
+        values[at] = value
+        for source in step.sources:
+            if last_use[source] == at:
+                values.pop(source, None)

@@ -1,0 +1,45 @@
+"""The whole way from a tape to a program."""
+
+from walkwise._capture.tape import Tape
+from walkwise._errors import UnsupportedModelError
+from walkwise._lowering import operations  # noqa: F401  (registers the rules)
+from walkwise._lowering.assembly import assemble, reachable
+from walkwise._lowering.context import Lowering
+from walkwise._lowering.layout import NoRuleError
+from walkwise._lowering.origins import Inputs
+from walkwise._lowering.output import Explained, Question, choose, strip
+from walkwise._lowering.placement import Placement
+from walkwise._program.program import Program
+
+
+def lower(tape: Tape, inputs: Inputs, question: Question) -> tuple[Program, Explained]:
+    output, stripped = strip(tape.output)
+    cx = Lowering(tape, inputs)
+    signal = cx.lower(output)
+    if signal is None:
+        raise UnsupportedModelError(
+            "the output does not depend on the node features, so there is nothing to explain; "
+            "they must be the first input, and at least one path from them must not be frozen"
+        )
+    try:
+        signal, rows, explained = choose(cx, signal, output.value, question, stripped)
+    except NoRuleError as reason:
+        raise output.site.refuse(str(output.op), str(reason)) from None
+    values = reachable(cx.values, signal.value)
+    placement = Placement(cx, _prefixes(tape))
+    placement.place(values)
+    steps, depth = assemble(values, placement)
+    nodes = inputs.graph.nodes
+    return Program(steps, depth, nodes, placement.virtual_nodes, rows, cx.precision), explained
+
+
+def _prefixes(tape: Tape) -> set[int]:
+    """Each n for which the model took ``x[:n]``, as samplers have it do to name the receivers."""
+    return {
+        len(node.value)
+        for node in tape.nodes
+        if node.op.name == "slice"
+        and node.trace
+        and not any(node.args[1:3])
+        and node.args[4:] in ((), (1,))
+    }

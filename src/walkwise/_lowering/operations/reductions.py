@@ -1,0 +1,39 @@
+"""Sums, means and extremes over whole dimensions."""
+
+import math
+from typing import Any
+
+from walkwise._capture.tape import Node
+from walkwise._lowering.context import Lowering, rule
+from walkwise._lowering.draft import Signal
+from walkwise._lowering.operations.arithmetic import extremum
+
+
+def _dimensions(x: Node, dim: int | list[int] | None) -> list[int]:
+    rank = x.value.dim()
+    chosen = [dim] if isinstance(dim, int) else dim or range(rank)
+    return [at % rank for at in chosen] if rank else []
+
+
+@rule("sum", "mean")
+def total(cx: Lowering, x: Node, dim: list[int] | None = None, *_: Any, **__: Any) -> Signal | None:
+    signal, over = cx.signal(x), _dimensions(x, dim)
+    if signal is None:
+        return None
+    summed = cx.reshape(cx.sum(signal, over), cx.shape)
+    if cx.node.op.name == "sum":
+        return summed
+    return cx.scale(summed, 1 / max(math.prod(signal.shape[at] for at in over), 1))
+
+
+@rule("amax", "amin", "max", "min")
+def winner(cx: Lowering, x: Node, dim: Any = None, *_: Any) -> Signal | None:
+    """The winner takes all, and ties share equally."""
+    if type(dim) is Node:
+        return extremum(cx, x, dim)
+    signal, over = cx.signal(x), _dimensions(x, dim)
+    if signal is None:
+        return None
+    best = cx.node.value.reshape([1 if at in over else n for at, n in enumerate(signal.shape)])
+    wins = (x.value == best).to(cx.dtype)
+    return cx.reshape(cx.sum(cx.scale(signal, wins / wins.sum(over, True)), over), cx.shape)

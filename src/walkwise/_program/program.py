@@ -1,0 +1,93 @@
+"""A program: the model's run on one input, as steps over rows."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from walkwise._program.operations import (
+    Activation,
+    Hop,
+    Input,
+    Operation,
+    Rows,
+    Stay,
+)
+from walkwise._program.site import Site
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Step:
+    """One operation and the ``[rows, width]`` value that it makes.
+
+    Attributes:
+        sources: Positions of earlier steps.
+        depth: The number of hops behind the value.
+        owner: ``[rows]``, the node that holds each row; None behind the readout.
+    """
+
+    operation: Operation
+    sources: tuple[int, ...]
+    rows: int
+    width: int
+    depth: int
+    owner: Tensor | None
+    site: Site
+
+    @property
+    def is_position(self) -> bool:
+        """Whether walks take their position number `depth` here.
+
+        Every path through a program meets exactly one such step for each position.
+        """
+        return isinstance(self.operation, Input | Hop | Stay)
+
+
+@dataclass(frozen=True, eq=False, slots=True, repr=False)
+class Program:
+    """Steps in the order of execution. The last is an `Activation` holding the explained values.
+
+    Attributes:
+        depth: L, the number of hops.
+        nodes: The number of the user's nodes.
+        virtual_nodes: The number of further nodes that the model made; their ids follow.
+        explained: The rows of the last step that are explained.
+        precision: The machine epsilon of the coarsest number type that the model used.
+    """
+
+    steps: tuple[Step, ...]
+    depth: int
+    nodes: int
+    virtual_nodes: int
+    explained: Tensor
+    precision: float
+
+    @property
+    def output(self) -> Tensor:
+        """``[rows, width]``: the explained values, and zero elsewhere."""
+        last = self.steps[-1].operation
+        assert isinstance(last, Activation)
+        return last.after
+
+    def __repr__(self) -> str:
+        table = [("step", "operation", "shape", "depth", "from")]
+        table += [
+            (
+                f"%{position}",
+                _describe(step),
+                f"{step.rows} x {step.width}",
+                "head" if step.owner is None else str(step.depth),
+                str(step.site) if step.site.file else "",
+            )
+            for position, step in enumerate(self.steps)
+        ]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+
+
+def _describe(step: Step) -> str:
+    operation = step.operation
+    name = operation.name if isinstance(operation, Activation) else type(operation).__name__
+    arguments = [f"%{source}" for source in step.sources]
+    if isinstance(operation, Rows):
+        arguments.append(f"{len(operation.source)} entries")
+    return f"{name.lower()}({', '.join(arguments)})"

@@ -1,0 +1,1 @@
+"""Questions about all walks at once."""
