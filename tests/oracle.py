@@ -66,7 +66,7 @@ class Flow:
     @staticmethod
     def input(x, owner=None):
         return Flow.of(
-            Neurons(array(x), 0, np.arange(len(x)) if owner is None else np.array(owner))
+            Neurons(array(x), 0, np.arange(len(x)) if owner is None else np.asarray(owner))
         )
 
     def sum_paths(self, contribution):
@@ -108,14 +108,16 @@ class Flow:
 
     def move(self, source, target, rows, owner):
         """Adds row source[i] to row target[i]; it takes no step."""
-        source, target, made = np.array(source, int), np.array(target, int), []
+        source, target, made = np.asarray(source, int), np.asarray(target, int), []
         for paths in self.paths:
             which, entry = np.nonzero(paths.row[:, None] == source)
             made.append(replace(paths.take(which), row=target[entry]))
         bias, shift = np.zeros((2, rows, self.bias.shape[1]))
         np.add.at(bias, target, self.bias[source])
         np.add.at(shift, target, self.shift[source])
-        return Flow(made, bias, shift, self.depth, None if owner is None else np.array(owner, int))
+        return Flow(
+            made, bias, shift, self.depth, None if owner is None else np.asarray(owner, int)
+        )
 
     def step(self):
         """Notes each row's node as the next position."""
@@ -134,7 +136,7 @@ class Flow:
         return self.move(edges[1], range(edges.shape[1]), edges.shape[1], edges[1])
 
     def reduce(self, index, rows, how="sum", owner=None):
-        index, flow = np.array(index, int), self
+        index, flow = np.asarray(index, int), self
         if how == "mean":
             flow = self.times(1 / np.bincount(index)[index, None])
         elif how in ("max", "min"):

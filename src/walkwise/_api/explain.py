@@ -1,7 +1,8 @@
 """The entry point."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, Literal
 
 import torch
@@ -90,7 +91,7 @@ def explain(
             {nodes[id(t)]: e for t, e in zip(reading.edge_lists, graph.edge_sets, strict=True)},
             {nodes[id(tensor)] for tensor in reading.batches},
         )
-        with torch.autocast(tape.output.value.device.type, enabled=False):
+        with _plain_arithmetic(tape.output.value.device):
             program, explained = lower(tape, found, Question(target, index, contrast))
             del tape, nodes, found
             prepared = prepare(program, lay_out(given_rule, program.depth))
@@ -102,6 +103,17 @@ def explain(
             stacklevel=2,
         )
     return Relevance(Solved(prepared, graph, explained, engine))
+
+
+@contextmanager
+def _plain_arithmetic(device: torch.device) -> Iterator[None]:
+    """No autocast, and inference mode, in which small operations are quicker."""
+    casts = torch.is_autocast_enabled(device.type)
+    with (
+        torch.inference_mode(),
+        torch.autocast(device.type, enabled=False) if casts else nullcontext(),
+    ):
+        yield
 
 
 def _frozen(model: nn.Module, freeze: Freeze) -> set[nn.Module]:

@@ -24,7 +24,7 @@ def summarise(view: View, output: float, total: float) -> str:
         graph += f" (graph {view.graph} of the batch)"
     share = f"{total / output:.1%} of the output" if output else "the output is 0"
     if abs(output - total) > 1e-4 * abs(output):
-        share += f"; biases and zero denominators hold {output - total:.4g}"
+        share += f"; biases, constant inputs and zero denominators hold {output - total:.4g}"
     return (
         f"Relevance over {graph}\n"
         f"  explained  {what}\n"

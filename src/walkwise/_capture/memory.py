@@ -11,6 +11,12 @@ def storage(tensor: Tensor) -> int:
     return torch._C._storage_id(tensor)  # type: ignore[attr-defined,no-any-return]
 
 
+def is_shared(tensor: Tensor) -> bool:
+    """False if no other tensor can see this one's memory."""
+    memory = storage(tensor)
+    return memory != 0 and torch._C._storage_Use_Count(memory) > 1
+
+
 def overlap(reader: Tensor, written: Tensor) -> Tensor | None:
     """For each element of `reader`, 1 + its flat place in `written` or 0; None if all are 0."""
     if not reader.numel() or not written.numel() or reader.itemsize != written.itemsize:

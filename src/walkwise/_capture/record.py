@@ -13,7 +13,7 @@ from walkwise._capture.escapes import EscapeWatch
 from walkwise._capture.recorder import Recorder
 from walkwise._capture.scopes import Scopes
 from walkwise._capture.state import borrowed, cached_tensors, is_lazy, module_paths
-from walkwise._capture.tape import Tape, Trace
+from walkwise._capture.tape import Scope, Tape, Trace
 from walkwise._errors import InvalidArgumentError, WalkwiseWarning
 
 
@@ -85,7 +85,7 @@ def _record(run: Run, paths: dict[nn.Module, str], *, falsify: bool) -> tuple[Ta
         if module not in run.frozen:
             for tensor in cached_tensors(module):
                 node = recorder.watch(tensor, Trace.DATA, cached=True)
-                node.scope = type(node.scope)(path)
+                node.scope = Scope(path)
     with borrowed(run.model, paths):
         scopes.outermost = sys._getframe()
         try:

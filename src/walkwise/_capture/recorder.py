@@ -1,21 +1,34 @@
 """Writes each torch operation of a run to the tape."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from walkwise._capture.memory import overlap, storage
+from walkwise._capture.memory import is_shared, overlap, storage
 from walkwise._capture.rewrites import FROZEN, REWRITES
 from walkwise._capture.scopes import Scopes
-from walkwise._capture.tape import CACHED, CONSTANT, INPUT, OVERLAY, Node, Op, Trace, describe
+from walkwise._capture.tape import (
+    CACHED,
+    CONSTANT,
+    INPUT,
+    NO_LINE,
+    OVERLAY,
+    ROOT,
+    Node,
+    Op,
+    Trace,
+    describe,
+)
 from walkwise._program.site import Site
 
 _NONE, _DECISION, _DATA = Trace
 _CASTS = ("_to_copy", "copy")
 _NOTHING: dict[str, Any] = {}
+_OPS: dict[int, Op] = {}  # by id, as an operation hashes slowly; `describe` keeps it alive
 
 
 class Recorder(TorchDispatchMode):
@@ -35,7 +48,9 @@ class Recorder(TorchDispatchMode):
         self.random: Site | None = None
         self._scopes = scopes
         self._current: dict[int, Node] = {}
+        self._tensors: list[Tensor] = []
         self._sharing: dict[int, list[Tensor]] = {}
+        self._indexed = 0
         self._foreign: set[int] = set()
         self._overwritten: list[tuple[Tensor, Tensor]] = []
         self._rewriting: set[str] = set()
@@ -56,7 +71,7 @@ class Recorder(TorchDispatchMode):
         node = self._current.get(id(tensor))
         if node is None:
             node = Node(CONSTANT, (), _NOTHING, tensor)
-            for other in self._sharing.get(storage(tensor), ()):
+            for other in self._sharers(tensor):
                 # A second object on traced memory, as `nn.Parameter(h)` or `as_subclass` makes.
                 source = self._current[id(other)]
                 if source.trace and (index := overlap(tensor, other)) is not None:
@@ -76,43 +91,55 @@ class Recorder(TorchDispatchMode):
 
     def undo_writes(self) -> None:
         """Gives the user's tensors their contents back; the tape keeps what was written."""
-        for memory in {storage(tensor) for tensor, _ in self._overwritten}:
-            for tensor in self._sharing[memory]:
+        for written, _ in self._overwritten:
+            for tensor in (written, *self._sharers(written)):
                 node = self._current[id(tensor)]
                 node.value = node.value.clone()
         for tensor, before in reversed(self._overwritten):
             tensor.data.copy_(before)
 
     def _adopt(self, tensor: Tensor, node: Node) -> Node:
-        self._foreign.add(storage(tensor))
-        self._note(tensor, node)
+        self._foreign.add(id(tensor))
+        self._tensors.append(tensor)
+        self._current[id(tensor)] = node
         return node
 
-    def _note(self, tensor: Tensor, node: Node) -> None:
-        if id(tensor) not in self._current:
-            self._sharing.setdefault(storage(tensor), []).append(tensor)
-        self._current[id(tensor)] = node
+    def _sharers(self, tensor: Tensor) -> list[Tensor]:
+        """The other known tensors on the same memory. Few runs ever need the index of that."""
+        if not is_shared(tensor):
+            return []
+        for known in self._tensors[self._indexed :]:
+            self._sharing.setdefault(storage(known), []).append(known)
+        self._indexed = len(self._tensors)
+        return [other for other in self._sharing.get(storage(tensor), ()) if other is not tensor]
 
-    def _convert(self, argument: Any) -> Any:
-        if isinstance(argument, Tensor):
-            node = self._current.get(id(argument)) or self.node(argument)
-            if node.trace > self._trace:
-                self._trace = node.trace
-            return node
-        if type(argument) is list and argument and type(argument[0]) is not int:
-            return [self._convert(item) for item in argument]
-        return argument
+    def _convert(self, arguments: Iterable[Any]) -> list[Any]:
+        """Puts nodes in the place of tensors, and raises `_trace` to the highest of theirs."""
+        converted, current = [], self._current
+        for argument in arguments:
+            kind = type(argument)
+            if kind is Tensor or (kind is not int and isinstance(argument, Tensor)):
+                argument = current.get(id(argument)) or self.node(argument)
+                if argument.trace > self._trace:
+                    self._trace = argument.trace
+            elif kind is list and argument and type(argument[0]) is not int:
+                argument = self._convert(argument)
+            converted.append(argument)
+        return converted
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        op, kwargs = describe(func), kwargs or _NOTHING
+        op, kwargs = (
+            _OPS.get(id(func)) or _OPS.setdefault(id(func), describe(func)),
+            kwargs or _NOTHING,
+        )
         if op.composite:  # These arrive whole when all their tensors come from inference mode.
             with self:
                 return func.decompose(*args, **kwargs)
         self._trace = _NONE
-        node_args = tuple(map(self._convert, args))
-        node_kwargs = {k: self._convert(v) for k, v in kwargs.items()} if kwargs else kwargs
+        node_args = tuple(self._convert(args))
+        node_kwargs = kwargs and dict(zip(kwargs, self._convert(kwargs.values()), strict=True))
         trace = _NONE if op.blind or op.name == FROZEN else self._trace
         if trace and op.name in REWRITES and op.name not in self._rewriting:
             return self._rewrite(op, args, kwargs)
@@ -121,26 +148,28 @@ class Recorder(TorchDispatchMode):
             node_kwargs.pop("out", None)
         if op.reshapes:
             node_args[0].value = args[0].detach()
-        out = func(*args, **kwargs)
+        out = func._op(*args, **kwargs)
 
-        where: tuple[Any, ...] = ()
+        scope, line = ROOT, NO_LINE
         if trace or op.random:
-            where = scope, line = self._scopes.locate(sys._getframe(1))
+            scope, line = self._scopes.locate(sys._getframe(1))
             if scope.frozen:
                 trace = _NONE
             if op.random and self.random is None and not trace:
                 self.random = Site(scope.path, *line)
         if isinstance(out, Tensor):
-            node = Node(op, node_args, node_kwargs, out, trace, *where)
+            node = Node(op, node_args, node_kwargs, out, trace, scope, line)
             self._record(node)
             for other, written, index in aliases:
                 old = self._current[id(other)]
-                self._note(other, self._overlay(old, other, self._current[id(written)], index))
+                self._current[id(other)] = self._overlay(
+                    old, other, self._current[id(written)], index
+                )
         elif isinstance(out, tuple | list):
             results = tuple(out)
             for result, tensor in enumerate(results):
                 if isinstance(tensor, Tensor):
-                    node = Node(op, node_args, node_kwargs, tensor, trace, *where)
+                    node = Node(op, node_args, node_kwargs, tensor, trace, scope, line)
                     node.result, node.results = result, results
                     self._record(node)
         elif trace is _DATA and isinstance(out, float):
@@ -149,12 +178,15 @@ class Recorder(TorchDispatchMode):
         return out
 
     def _record(self, node: Node) -> None:
-        if node.trace is _DATA and not node.value.is_floating_point():
+        if node.trace is _DATA and not node.value.dtype.is_floating_point:
             from_floats = any(p.trace and p.value.is_floating_point() for p in node.parents())
             if node.value.dtype is torch.bool or (from_floats and node.op.name not in _CASTS):
                 node.trace = _DECISION
         self.nodes.append(node)
-        self._note(node.value, node)
+        key = id(node.value)
+        if key not in self._current:
+            self._tensors.append(node.value)
+        self._current[key] = node
 
     def _before_write(
         self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -165,12 +197,12 @@ class Recorder(TorchDispatchMode):
             written = args[position] if position < len(args) else kwargs.get(name)
             if not isinstance(written, Tensor):
                 continue
-            before, memory = written.clone(), storage(written)
-            if memory in self._foreign:
+            before, sharers = written.clone(), self._sharers(written)
+            if not self._foreign.isdisjoint(map(id, (written, *sharers))):
                 self._overwritten.append((written, before))
             self._current[id(written)].value = before
-            for other in self._sharing[memory] if memory else ():
-                if other is not written and (index := overlap(other, written)) is not None:
+            for other in sharers:
+                if (index := overlap(other, written)) is not None:
                     self._current[id(other)].value = other.clone()
                     aliases.append((other, written, index))
         return aliases

@@ -39,7 +39,7 @@ def module_paths(model: nn.Module) -> dict[nn.Module, str]:
 
 
 def is_lazy(module: nn.Module) -> bool:
-    return any(isinstance(p, nn.UninitializedParameter) for p in module._parameters.values())
+    return nn.UninitializedParameter in map(type, module._parameters.values())
 
 
 def cached_tensors(module: nn.Module) -> list[Tensor]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -83,8 +83,7 @@ def describe(func: Any) -> Op:
     )
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
+class Scope(NamedTuple):
     """The modules that an operation ran inside.
 
     Attributes:
@@ -103,6 +102,8 @@ class Scope:
 
 
 ROOT = Scope()
+Line = tuple[str, int]
+NO_LINE: Line = "", 0
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -119,7 +120,7 @@ class Node:
     value: Tensor
     trace: Trace = Trace.NONE
     scope: Scope = ROOT
-    line: tuple[str, int] = ("", 0)
+    line: Line = NO_LINE
     result: int = 0
     results: tuple[Any, ...] | None = None
 

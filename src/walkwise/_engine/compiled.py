@@ -14,6 +14,7 @@ from walkwise._engine.packing import Packed, pack, with_seeds
 from walkwise._engine.prepare import Channels, Prepared
 from walkwise._engine.schedule import Link, SharedMessages, schedule
 from walkwise._engine.sets import Sets
+from walkwise._engine.simd import SLACK
 
 # Starting a thread costs about as much as answering this many sets.
 SETS_PER_THREAD = 128
@@ -26,7 +27,9 @@ class _Scratch:
         self.marks = np.zeros(packed.marks, np.int64)
         nodes, all_nodes = packed.ints[kernels.NODES], packed.ints[kernels.ALL_NODES]
         self.marks[kernels.STATUS + nodes : kernels.STATUS + all_nodes] = kernels.VIRTUAL
-        self.arena = np.empty(16 * len(packed.code) * packed.widest, packed.floats.dtype)
+        self.arena = np.empty(
+            16 * len(packed.code) * packed.widest + 2 * SLACK, packed.floats.dtype
+        )
 
 
 class _Plan:

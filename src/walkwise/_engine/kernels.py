@@ -9,13 +9,13 @@ each call and a question takes only microseconds:
     seeds    the shared messages B
     marks    scratch: which nodes are in the set, and which rows of each buffer are in use
     arena    scratch: the rows in use, each [state, channel, width]
-
-Numba's cache notices changes to this file alone, so it imports nothing from the project.
 """
 
 import numpy as np
 from numba import njit, uint64
 from numpy.typing import NDArray
+
+from walkwise._engine.simd import SLACK, narrow_block, wide_block
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.floating]
@@ -48,7 +48,7 @@ def _claim(marks: Ints, arena: Floats, at: int, rows: int, row: int, size: int) 
     place = marks[uint64(at + 1 + row)]
     if place == 0:
         place = marks[TOP]
-        if place + size > arena.shape[0]:
+        if place + size + SLACK > arena.shape[0]:
             marks[FULL] = 1  # Out of room. The run is thrown away, so any place will do.
             return 1
         marks[TOP] = place + size
@@ -97,34 +97,18 @@ def _linear(
     marks: Ints,
     active: int,
 ) -> None:
-    """Four rows of the weight at a time, and none for the neurons that have no relevance."""
+    """Skips the neurons that have no relevance, which behind a ReLU are most."""
     count = 0
     for j in range(width):
         marks[uint64(active + count)] = j
         count += (arena[uint64(at + j)] != 0) | (arena[uint64(at + width + j)] != 0)
-    for k in range(0, count - 3, 4):
-        j0, j1 = marks[uint64(active + k)], marks[uint64(active + k + 1)]
-        j2, j3 = marks[uint64(active + k + 2)], marks[uint64(active + k + 3)]
-        p0, q0 = arena[uint64(at + j0)], arena[uint64(at + width + j0)]
-        p1, q1 = arena[uint64(at + j1)], arena[uint64(at + width + j1)]
-        p2, q2 = arena[uint64(at + j2)], arena[uint64(at + width + j2)]
-        p3, q3 = arena[uint64(at + j3)], arena[uint64(at + width + j3)]
-        for i in range(width_in):
-            w0 = floats[uint64(weight + j0 * width_in + i)]
-            w1 = floats[uint64(weight + j1 * width_in + i)]
-            w2 = floats[uint64(weight + j2 * width_in + i)]
-            w3 = floats[uint64(weight + j3 * width_in + i)]
-            arena[uint64(to + i)] += p0 * w0 + p1 * w1 + p2 * w2 + p3 * w3
-            arena[uint64(to + width_in + i)] += (
-                q0 * abs(w0) + q1 * abs(w1) + q2 * abs(w2) + q3 * abs(w3)
+    for first in range(0, width_in, SLACK):
+        if width_in - first > SLACK // 2:
+            wide_block(arena, floats, marks, to, width_in, at, width, weight, active, count, first)
+        else:
+            narrow_block(
+                arena, floats, marks, to, width_in, at, width, weight, active, count, first
             )
-    for k in range(count - count % 4, count):
-        j0 = marks[uint64(active + k)]
-        p0, q0 = arena[uint64(at + j0)], arena[uint64(at + width + j0)]
-        for i in range(width_in):
-            w0 = floats[uint64(weight + j0 * width_in + i)]
-            arena[uint64(to + i)] += p0 * w0
-            arena[uint64(to + width_in + i)] += q0 * abs(w0)
 
 
 @_inline

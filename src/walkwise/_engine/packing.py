@@ -10,6 +10,7 @@ from torch import Tensor
 from walkwise._engine import kernels
 from walkwise._engine.prepare import Channels, Prepared
 from walkwise._engine.schedule import Kind, Link
+from walkwise._engine.simd import SLACK
 from walkwise._program.operations import Activation, Columns, Input, Linear, Rows, Scale
 
 
@@ -97,6 +98,7 @@ def pack(prepared: Prepared, links: list[Link]) -> Packed:
             if operation.weight is not None:
                 data, count = floats.add(operation.weight.numpy()[order]), operation.weight.shape[1]
         code.append((int(kind), *buffer(read), *buffer(write), data, index, owned, count, flag))
+    floats.add(np.zeros(SLACK, floats.parts[0].dtype))
     return Packed(np.array(code, np.int64), ints.joined(), floats.joined(), marks, widest)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from walkwise._program.operations import Activation, Bias, Input, Merge, Stay
+from walkwise._program.operations import Activation, Bias, Input, Merge, Rows, Stay
 from walkwise._program.program import Program, Step
 from walkwise._rules import Rule, Shares, Sums
 
@@ -40,7 +40,10 @@ class Prepared:
     def emitted(self, operation: Input | Activation) -> Channels:
         """What the paths that start at an input or an activation begin with."""
         value = operation.value if isinstance(operation, Input) else operation.after
-        return Channels(value, value.abs() if self.rule.absolute_inputs else value)
+        is_positive = isinstance(operation, Activation) and operation.name == "relu"
+        return Channels(
+            value, value.abs() if self.rule.absolute_inputs and not is_positive else value
+        )
 
 
 class _Flow(NamedTuple):
@@ -81,16 +84,20 @@ def prepare(program: Program, rule: Rule) -> Prepared:
         elif isinstance(operation, Merge):
             for source in step.sources[1:]:
                 other = flows[source]
+                summed = flow.signed + other.signed
+                alike = flow.magnitude is flow.signed and other.magnitude is other.signed
                 flow = _Flow(
-                    flow.signed + other.signed,
-                    flow.magnitude + other.magnitude,
+                    summed,
+                    summed if alike else flow.magnitude + other.magnitude,
                     _add(flow.bias, other.bias),
                     _add(flow.shift, other.shift),
                 )
         elif not isinstance(operation, Stay):
+            moved = operation.forward(signed)
+            alike = magnitude is signed and isinstance(operation, Rows) and operation.weight is None
             flow = _Flow(
-                operation.forward(signed),
-                operation.forward(magnitude, absolute=True),
+                moved,
+                moved if alike else operation.forward(magnitude, absolute=True),
                 None if bias is None else operation.forward(bias),
                 None if shift is None else operation.forward(shift),
             )

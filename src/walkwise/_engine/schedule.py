@@ -20,11 +20,10 @@ from walkwise._engine import whole
 from walkwise._engine.prepare import Channels, Prepared
 from walkwise._program.operations import (
     Activation,
-    Bias,
     Columns,
+    Hop,
     Input,
     Linear,
-    Merge,
     Rows,
     Scale,
 )
@@ -53,7 +52,15 @@ class Link(NamedTuple):
     write: int
 
 
-_KINDS = {Activation: Kind.ACTIVATION, Linear: Kind.LINEAR, Scale: Kind.SCALE}
+_KINDS = {
+    Input: Kind.FINISH,
+    Activation: Kind.ACTIVATION,
+    Linear: Kind.LINEAR,
+    Scale: Kind.SCALE,
+    Columns: Kind.COLUMNS,
+    Rows: Kind.ROWS,
+    Hop: Kind.ROWS,
+}
 
 
 def schedule(program: Program, *, every_visit: bool) -> list[Link]:
@@ -71,15 +78,9 @@ def schedule(program: Program, *, every_visit: bool) -> list[Link]:
             read = len(steps) + at
         if read is None:
             continue
-        if isinstance(operation, Input):
-            links.append(Link(Kind.FINISH, at, read, read))
-            continue
-        if isinstance(operation, Rows | Columns):
-            kind = Kind.ROWS if isinstance(operation, Rows) else Kind.COLUMNS
-        elif isinstance(operation, Merge | Bias):
-            kind = Kind.COPY
-        else:
-            kind = _KINDS.get(type(operation), Kind.COPY)
+        kind = _KINDS.get(type(operation), Kind.COPY)
+        if kind is Kind.FINISH:
+            links.append(Link(kind, at, read, read))
         for source in step.sources:
             if kind is Kind.COPY and consumers[source] == 1:
                 buffers[source] = read

@@ -8,6 +8,7 @@ from walkwise._engine.prepare import Channels, Prepared
 from walkwise._program.operations import Activation, Bias, Input, Merge, Stay
 
 
+@torch.inference_mode()
 def backward(
     prepared: Prepared, *, last_only: bool = False, virtual_alpha: float | None = None
 ) -> dict[int, Channels]:

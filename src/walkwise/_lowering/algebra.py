@@ -52,6 +52,8 @@ class Algebra:
 
     def own(self, tensor: Tensor) -> Tensor:
         """A copy in the program's type, which later changes to the model cannot reach."""
+        if tensor.dtype is self.dtype and tensor.device == self.device and tensor.is_contiguous():
+            return tensor.clone()
         return tensor.to(self.device, self.dtype, copy=True, memory_format=torch.contiguous_format)
 
     def step(self, operation: Operation | Move, signal: Signal, dims: Dims | None = None) -> Signal:
@@ -67,12 +69,12 @@ class Algebra:
         return Signal(value, *join(dims))
 
     def scale(self, signal: Signal, factor: Tensor | float) -> Signal:
-        if not isinstance(factor, Tensor):
-            if factor == 1:
-                return signal
-            matrix = torch.full((1, 1), factor, dtype=self.dtype, device=self.device)
-        else:
+        if isinstance(factor, Tensor) and factor.numel() != 1:
             matrix = self.own(to_matrix(signal.dims, factor, grouped=True))
+        elif float(factor) == 1:
+            return signal
+        else:
+            matrix = torch.full((1, 1), float(factor), dtype=self.dtype, device=self.device)
         return self.step(Scale(matrix), signal)
 
     def shift(self, signal: Signal, bias: Tensor | float, *, batch_norm: bool = False) -> Signal:
@@ -85,8 +87,13 @@ class Algebra:
     def activate(self, signal: Signal, name: str, before: Tensor, after: Tensor) -> Signal:
         """Ends the LRP layer that leads to `signal`, whose value is `before`."""
         dims, size = signal.dims, (signal.value.rows, signal.value.width)
-        matrices = [to_matrix(dims, tensor) for tensor in (before, after)]
-        before, after = (self.own(m if m.shape == size else m.expand(size)) for m in matrices)
+
+        def matrix(tensor: Tensor) -> Tensor:  # The run made these, so they need no copy.
+            if tensor.shape != size or signal.shape != size or dims[0] != pure(size[0], True):
+                tensor = to_matrix(dims, tensor).expand(size)
+            return tensor if tensor.dtype is self.dtype else tensor.to(self.dtype)
+
+        before, after = matrix(before), matrix(after)
         return self.step(Activation(name, before, after), signal)
 
     def merge(self, signals: Sequence[Signal | None]) -> Signal | None:

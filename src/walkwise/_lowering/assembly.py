@@ -1,7 +1,5 @@
 """Turns a placed draft into steps: assigns depth, pads with stays, and fuses hops."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
@@ -73,8 +71,10 @@ class _Assembly:
     def run(self, values: list[Value]) -> tuple[tuple[Step, ...], int]:
         depths: dict[Value, int] = {}
         for value in values:
-            before = [depths[source] + _elsewhere(source, value) for source in value.sources]
-            depths[value] = max(before, default=0) + (value in self._hops)
+            depth = 0
+            for source in value.sources:
+                depth = max(depth, depths[source] + _elsewhere(source, value))
+            depths[value] = depth + (value in self._hops)
         hops = depths[values[-1]]
         at: dict[Value, int] = {}
         for value in values:
@@ -110,7 +110,7 @@ class _Assembly:
     def _after(self, at: int, operation: Operation, hops: int, owner: Tensor | None) -> int:
         step = self._steps[at]
         self._steps.append(
-            replace(step, operation=operation, sources=(at,), depth=step.depth + hops, owner=owner)
+            Step(operation, (at,), step.rows, step.width, step.depth + hops, owner, step.site)
         )
         return len(self._steps) - 1
 

@@ -19,6 +19,7 @@ from walkwise._program.operations import Input
 # A rule takes the lowering and the operation's own arguments. `Lowering.node` is the operation.
 OperationRule = Callable[..., Signal | None]
 RULES: dict[str, OperationRule] = {}
+_PLAIN = {"relu", "addmm", "mm", "mul", "add", "view", "index_select", "scatter_add", "sum"}
 _R = TypeVar("_R", bound=OperationRule)
 
 
@@ -45,6 +46,18 @@ class _NotYetError(Exception):
     """A rule needs an argument lowered first. A loop does that, as recursion would limit depth."""
 
 
+def _only_traced(node: Node) -> Node | None:
+    """The argument through which all relevance must go on, where that is plain."""
+    found = None
+    for argument in node.args:
+        if type(argument) is Node and argument.trace:
+            if found is not None or not argument.value.dtype.is_floating_point:
+                return None
+            found = argument
+    is_plain = node.op.name in _PLAIN and node.value.dtype.is_floating_point
+    return found if is_plain else None
+
+
 class Lowering(Algebra):
     """The state of one lowering, as rules see it."""
 
@@ -53,6 +66,7 @@ class Lowering(Algebra):
         self.origins = Origins(inputs)
         self.precision = torch.finfo(self.dtype).eps
         self._tape, self._inputs = tape, inputs
+        self._nodes: dict[range, Tensor] = {}
         self._signals: dict[Node, Signal | None] = {}
 
     @cached_property
@@ -89,6 +103,9 @@ class Lowering(Algebra):
         while stack:
             node = self.node = stack[-1]
             if node not in signals:
+                if (needed := _only_traced(node)) is not None and needed not in signals:
+                    stack.append(needed)  # as the rule would ask, but sooner
+                    continue
                 try:
                     signals[node] = self._lower(node) if node.trace else None
                 except _NotYetError as missing:
@@ -173,6 +190,9 @@ class Lowering(Algebra):
         return Signal(value, *join(dims))
 
     def nodes(self, ids: range) -> Tensor:
-        """These node ids as a tensor."""
-        every = self.arange(ids.stop)
-        return every[ids.start :] if ids.start else every
+        """These node ids as a tensor; always the same one, so that `is` can compare them."""
+        if ids not in self._nodes:
+            self._nodes[ids] = (
+                self.arange(ids.stop)[ids.start :] if ids.start else self.arange(ids.stop)
+            )
+        return self._nodes[ids]

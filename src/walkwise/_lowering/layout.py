@@ -6,7 +6,6 @@ leaves the runs as they are, so the node axis is carried along and never guessed
 """
 
 import math
-from collections.abc import Iterable
 from functools import lru_cache
 
 from torch import Tensor
@@ -53,7 +52,8 @@ def split(shape: Shape, runs: Runs) -> Dims:
     return tuple(dims)
 
 
-def extent(dims: Iterable[Runs], is_row: bool) -> int:
+@lru_cache(maxsize=4096)
+def extent(dims: Dims, is_row: bool) -> int:
     """How many rows, or columns, these dimensions span."""
     return math.prod(size for dim in dims for size, kind in dim if kind == is_row)
 

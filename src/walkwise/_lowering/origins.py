@@ -134,11 +134,21 @@ class Origins:
             )
         return self._roots[node]
 
-    def edges(self, index: Node, dim_size: int) -> Tensor | None:
+    def _direct(self, key: Hashable) -> EdgeSet | None:
+        """The edges, if the index with this key is a row of the user's own list."""
+        return self.inputs.edge_lists.get(key[0]) if isinstance(key, tuple) else None
+
+    def edges(self, index: Node, dim_size: int, arange: Callable[[int], Tensor]) -> Tensor | None:
         """The user's edge behind each entry of a scatter's index, or −1."""
         while index.op.name == "expand" or index.op.name in RESHAPES:
             index = index.args[0]
         key = self.key(index)
+        if direct := self._direct(key):
+            return (
+                arange(direct.first + dim_size)[direct.first :]
+                if direct.first
+                else arange(dim_size)
+            )
         if key not in self._edges:
             ends = self._ends(index)
             fits = ends is not None and ends.shape == (dim_size,)
@@ -147,11 +157,14 @@ class Origins:
 
     def receivers(self, index: Node) -> range | None:
         """The ids of the node type that a scatter's index, or an adjacency matrix, sends to."""
+        key = self.key(index)
+        end = key[1] if isinstance(key, tuple) and key[1] in (0, 1) else 1
+        if direct := self._direct(key):
+            return direct.ends[end]
         seen, queue = {index}, [self.root(index) or index]
         for node in queue:
             if node in self.inputs.edge_lists:
-                ends, key = self._ends(index), self.key(index)
-                end = key[1] if isinstance(key, tuple) and key[1] in (0, 1) else 1
+                ends = self._ends(index)
                 if ends is not None and ends.any():
                     end = int(ends.max() - 1) % 2
                 return self.inputs.edge_lists[node].ends[end]

@@ -1,5 +1,6 @@
 """From what the model returned to the one number that is explained."""
 
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from walkwise._lowering.context import Lowering
 from walkwise._lowering.draft import Signal
 from walkwise._lowering.families import COPIES
 from walkwise._lowering.layout import to_matrix
+from walkwise._program.operations import Linear
 
 _SQUASHES = {
     "_softmax": "softmax",
@@ -64,8 +66,12 @@ def strip(output: Node) -> tuple[Node, str | None]:
 
 
 def _ids(given: Any, name: str, limit: int, noun: str, device: torch.device) -> Tensor:
+    if type(given) is int and 0 <= given < limit:
+        return torch.full((1,), given, device=device)
     try:
-        ids = torch.as_tensor(given, device=device)
+        ids = torch.as_tensor(
+            list(given) if isinstance(given, Set | Iterator) else given, device=device
+        )
     except (TypeError, ValueError, RuntimeError):
         ids = None
     if ids is not None and name == "index" and ids.dtype is torch.bool and ids.shape == (limit,):
@@ -115,13 +121,18 @@ def choose(
     elif contrast and columns == 1:
         raise InvalidArgumentError("contrast=True needs other columns, but the output has only one")
 
-    others = -1 / (columns - 1) if contrast else 0.0
-    chosen = torch.full((len(index), columns), others, dtype=cx.dtype, device=cx.device)
+    chosen = table.new_full(
+        (len(index), columns), -1 / (columns - 1) if contrast else 0.0, dtype=cx.dtype
+    )
     chosen.scatter_(1, target.unsqueeze(1), 1.0)
     if question.index is not None:
         chosen = chosen.new_zeros(rows, columns).index_add_(0, index, chosen)
     values = (table.masked_fill(chosen == 0, 0) * chosen).sum(1, keepdim=True)
-    signal = cx.sum(cx.scale(cx.reshape(signal, table.shape), chosen), [1])
+    signal = cx.reshape(signal, table.shape)
+    if signal.value.rows == rows == 1:
+        signal = cx.step(Linear(chosen), signal, ((), ()))
+    else:
+        signal = cx.sum(cx.scale(signal, chosen), [1])
     signal = cx.activate(signal, "output", values, values)
     explained = cx.arange(signal.value.rows)
     if question.index is not None:

@@ -117,7 +117,7 @@ class Placement:
         if graph.heterogeneous:
             ids = None if index is None else cx.origins.receivers(index)
             if ids is not None and (value.rows == len(ids) or value.rows in self.prefixes):
-                return cx.nodes(ids)[: value.rows]
+                return cx.nodes(ids[: value.rows])
             if same is not None and not passes_messages:
                 return self._settle(same)
         elif same is not None and not self._facts[same].on_edges:
@@ -140,7 +140,9 @@ class Placement:
             index, origins = move.index, self.cx.origins
             sending = _Sending(value, None)
             if index is not None:
-                sending = _Sending(origins.key(index), origins.edges(index, source.rows))
+                sending = _Sending(
+                    origins.key(index), origins.edges(index, source.rows, self.cx.arange)
+                )
             wanted = move.target if owner is self.cx.arange(value.rows) else owner[move.target]
             self._demand(source, wanted, sending)
             if source.owner is not wanted and self._changes_nodes(value, move):

@@ -5,7 +5,9 @@ Every value is a matrix ``[rows, width]``. A linear operation has `forward` and 
 second channel that the γ rules need.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import repeat
 
 import torch
 from torch import Tensor
@@ -144,14 +146,15 @@ class Rows:
 
     def _spread(self, x: Tensor, read: Tensor, write: Tensor, rows: int, absolute: bool) -> Tensor:
         weight = self.weight.abs() if absolute and self.weight is not None else self.weight
-        out = x.new_zeros((rows, x.shape[1]))
-        entries, size = read.shape[0], max(1, CHUNK_ELEMENTS // x.shape[1])
-        for start in range(0, entries, size):
-            part = slice(start, start + size) if entries > size else None
-            messages = x.index_select(0, read[part] if part else read)
-            if weight is not None:
-                messages = scaled(messages, weight[part] if part else weight)
-            out.index_add_(0, write[part] if part else write, messages)
+        width = x.shape[1]
+        out, size = x.new_zeros((rows, width)), max(1, CHUNK_ELEMENTS // width)
+        parts: Iterable[tuple[Tensor, Tensor, Tensor | None]] = [(read, write, weight)]
+        if read.shape[0] > size:
+            weights = repeat(None) if weight is None else weight.split(size)
+            parts = zip(read.split(size), write.split(size), weights, strict=False)
+        for senders, receivers, factor in parts:
+            messages = x.index_select(0, senders)
+            out.index_add_(0, receivers, messages if factor is None else scaled(messages, factor))
         return out
 
 

@@ -1,6 +1,7 @@
 """A program: the model's run on one input, as steps over rows."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -15,8 +16,7 @@ from walkwise._program.operations import (
 from walkwise._program.site import Site
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Step:
+class Step(NamedTuple):
     """One operation and the ``[rows, width]`` value that it makes.
 
     Attributes:
@@ -39,7 +39,7 @@ class Step:
 
         Every path through a program meets exactly one such step for each position.
         """
-        return isinstance(self.operation, Input | Hop | Stay)
+        return type(self.operation) in (Input, Hop, Stay)
 
 
 @dataclass(frozen=True, eq=False, slots=True, repr=False)

@@ -75,6 +75,9 @@ def add(cx: Lowering, a: Any, b: Any, alpha: float = 1) -> Signal | None:
         )
         if is_blend and difference.args[1] is b and cx.factors(difference, gate)[1] is None:
             return lerp(cx, b, difference.args[0], gate)
+    first, second = cx.signal(a), cx.signal(b)
+    if first and second and alpha == 1 and first.shape == second.shape:
+        return cx.merge([first, second])
     return weighted_sum(cx, term(cx, a), term(cx, b, alpha))
 
 

@@ -35,7 +35,7 @@ def _take(cx: Lowering, x: Node, dim: int, ids: Tensor, index: Node) -> Signal |
     if len(signal.dims[dim]) > 1:
         return copy_elements(cx, x)
     ids = ids.to(cx.device, torch.long, copy=True).flatten()
-    taken = cx.along(signal, dim, _is_row(cx, signal, dim, index), len(ids), ids, index=index)
+    taken = cx.along(signal, dim, _is_row(cx, signal, dim, index), ids.shape[0], ids, index=index)
     return cx.reshape(taken, cx.shape)
 
 
@@ -111,7 +111,7 @@ def _spread(
         return None
     is_row, ids = _is_row(cx, signal, dim, index), ids.to(cx.device, torch.long, copy=True)
     size = cx.shape[dim]
-    return cx.along(signal, dim, is_row, size, cx.arange(len(ids)), ids, How.SCATTER, index)
+    return cx.along(signal, dim, is_row, size, cx.arange(ids.shape[0]), ids, How.SCATTER, index)
 
 
 def _reduce_into(
@@ -129,7 +129,7 @@ def _reduce_into(
     if signal is None and start is None:
         return None
     shape, out = cx.shape, cx.node.value
-    if ids is None or source.value.shape != (*shape[:dim], len(ids), *shape[dim + 1 :]):
+    if ids is None or source.value.shape != (*shape[:dim], ids.shape[0], *shape[dim + 1 :]):
         raise NoRuleError("its index differs from one feature to the next")
     if reduce == "sum" and base.op.name in _ZEROS:
         return _spread(cx, signal and cx.scale(signal, alpha), dim, ids, index)

@@ -121,6 +121,10 @@ def _multiply(cx: Lowering, a: Node, b: Node, left: Tensor, right: Tensor) -> Si
 @rule("mm", "bmm", "mv", "dot")
 def matrix_product(cx: Lowering, a: Node, b: Node) -> Signal | None:
     left, right = a.value, b.value
+    if not b.trace and right.dim() == 2 and right.layout is torch.strided:  # a linear layer
+        signal = cx.signal(a)
+        if signal is None or signal.dims[1] == ((right.shape[0], False),):
+            return signal and _over_columns(cx, signal, right)
     if left.layout is not torch.strided and right.dim() == 2:
         return _sparse(cx, a, b)
     if left.layout is not torch.strided or right.layout is not torch.strided:
@@ -137,6 +141,8 @@ def add_matrix_product(
 ) -> Signal | None:
     terms = [term(cx, base, beta)] if beta else []
     signal = matrix_product(cx, a, b)
+    if signal and not base.trace and beta == alpha == 1:
+        return cx.shift(signal, base.value)
     return weighted_sum(cx, (signal, None if signal else a.value @ b.value, alpha), *terms)
 
 

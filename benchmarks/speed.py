@@ -1,0 +1,178 @@
+"""Times walkwise beside the paper's methods: python -m benchmarks.speed
+
+The unit G is one forward pass of the PyG model and one backward pass to its input, on one thread.
+"""
+
+import argparse
+import itertools
+import platform
+import statistics
+import time
+from pathlib import Path
+
+import torch
+from rich.console import Console
+from rich.table import Table
+
+import walkwise as ww
+from benchmarks import paper
+from benchmarks.baselines import ForwardHook
+from benchmarks.workloads import POSTER, connected_sets, other_workloads, paper_workload
+
+NAIVE_WALKS = 200  # Beyond this many, the naive time is extrapolated from them.
+
+
+def seconds(rounds, **jobs):
+    """The median time of each job. They take turns, so a busy spell slows all of them alike."""
+    times = {name: [] for name in jobs}
+    for _ in range(rounds):
+        for name, (job, repeats) in jobs.items():
+            if repeats > 1:
+                job()
+            start = time.perf_counter()
+            for _ in range(repeats):
+                job()
+            times[name].append((time.perf_counter() - start) / repeats)
+    return {name: statistics.median(found) for name, found in times.items()}
+
+
+def gradient_pass(work):
+    x, *rest = work.inputs
+    parts = x if isinstance(x, dict) else {None: x}
+    leaves = {key: part.detach().requires_grad_() for key, part in parts.items()}
+    output = work.model(leaves.get(None, leaves), *rest)[0, 0]
+    return torch.autograd.grad(output, list(leaves.values()))
+
+
+def measure(work, rule, rounds, size=5, count=10_000):
+    """Seconds for G, for explain with a first set, for each further set, and for a set of many."""
+    sets = [work.wrap(ids) for ids in connected_sets(work.edge_index, size, count)]
+
+    def explain():
+        return ww.explain(work.model, *work.inputs, target=0, rule=rule)
+
+    rel, fresh = explain(), itertools.cycle(sets)
+    rel.subgraph(sets[0])
+    times = seconds(
+        rounds,
+        G=(lambda: gradient_pass(work), 20),
+        first=(lambda: explain().subgraph(next(fresh)), 10),
+        further=(lambda: rel.subgraph(next(fresh)), 500),
+        many=(lambda: explain().subgraphs(sets), 1),
+    )
+    return times | {"many": times["many"] / count}
+
+
+def compare(work, rounds, size=5):
+    """Seconds for one set by each method, which must agree, and whether naive is extrapolated."""
+    hook = ForwardHook(work.hops, *work.inputs, target=0)
+    nodes = connected_sets(work.edge_index, size, 1)[0]
+    walks = hook.walks_inside(nodes)
+    rel = ww.explain(work.model, *work.inputs, target=0, rule="paper")
+    torch.testing.assert_close(rel.subgraph(nodes), hook.subgraph(nodes), rtol=1e-2, atol=1e-3)
+    timed = walks[:NAIVE_WALKS]
+    times = seconds(
+        rounds,
+        naive=(lambda: [hook.walk(walk) for walk in timed], 1),
+        hook=(lambda: hook.subgraph(nodes), 10),
+        first=(
+            lambda: ww.explain(work.model, *work.inputs, target=0, rule="paper").subgraph(nodes),
+            10,
+        ),
+        further=(lambda: rel.subgraph(nodes), 200),
+    )
+    return times | {"naive": times["naive"] * len(walks) / len(timed), "estimated": timed != walks}
+
+
+def poster_table(rounds):
+    table = Table(
+        "Data set", "Model", "Naive", "Forward hook", "walkwise, first", "walkwise, further",
+        title="Milliseconds for one connected set of 5 nodes",
+        caption=f"* extrapolated from the first {NAIVE_WALKS} walks",
+    )  # fmt: skip
+    for data, name in POSTER:
+        t = compare(paper_workload(name), rounds)
+        table.add_row(
+            data, name[:5].upper(), f"{t['naive'] * 1e3:,.0f}{'*' * t['estimated']}",
+            f"{t['hook'] * 1e3:.2f}", f"{t['first'] * 1e3:.2f}", f"{t['further'] * 1e3:.4f}",
+        )  # fmt: skip
+    return table
+
+
+def ratio_table(title, workloads, rule, rounds):
+    table = Table(
+        "Model", "G, ms", "explain + first set, G", "further sets in 1 G", "10,000 sets, in 1 G",
+        title=title,
+    )  # fmt: skip
+    for name, work in workloads.items():
+        t = measure(work, rule, rounds)
+        table.add_row(
+            name, f"{t['G'] * 1e3:.2f}", f"{t['first'] / t['G']:.1f}",
+            f"{t['G'] / t['further']:.0f}", f"{t['G'] / t['many']:.0f}",
+        )  # fmt: skip
+    return table
+
+
+def draw(path, rounds):
+    from matplotlib.figure import Figure
+
+    by_depth = {L: compare(paper_workload(f"gin-{L}-ba2motif"), rounds) for L in range(2, 8)}
+    work = paper_workload("gin-3-ba2motif")
+    by_size = {size: compare(work, rounds, size) for size in (2, 5, 10, 15, 20, 25)}
+    figure = Figure(figsize=(10, 4.2), layout="constrained")
+    axes = figure.subplots(1, 2, sharey=True)
+    labels = {
+        "naive": "naive (hollow: extrapolated)",
+        "first": "walkwise: explain and the first set",
+        "hook": "forward hook",
+        "further": "walkwise: each further set",
+    }
+    colours = "#D55E00", "#56B4E9", "#E69F00", "#0072B2"
+    titles = "depth L, with 5 nodes in the set", "nodes in the set, with L = 3"
+    for axis, results, title in zip(axes, (by_depth, by_size), titles, strict=True):
+        for (key, label), colour in zip(labels.items(), colours, strict=True):
+            points = {at: t[key] * 1e3 for at, t in results.items()}
+            axis.semilogy(points.keys(), points.values(), "o-", color=colour, label=label)
+            hollow = [at for at, t in results.items() if key == "naive" and t["estimated"]]
+            axis.plot(hollow, [points[at] for at in hollow], "o", color=colour, mfc="white")
+        axis.set(xlabel=title, xticks=list(results))
+        axis.grid(alpha=0.3)
+    axes[0].set_ylabel("milliseconds for one set")
+    figure.suptitle("GIN on BA-2motif" + ("" if paper.PAPER.is_dir() else " (generated)"))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=110)
+
+
+def main():
+    parts = ["poster", "paper", "default", "others", "figure"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--rounds", type=int, default=7, help="timings of which to take the median")
+    parser.add_argument("--figure", type=Path, default=Path("benchmarks/results/speed.png"))
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    console = Console(width=110)
+    console.print(f"{platform.machine()}, one thread, torch {torch.__version__}, float32, α = 0")
+    if not paper.PAPER.is_dir():
+        console.print(
+            "The paper's files are absent: using generated graphs and random weights of the same shapes."
+        )
+    rows = {name: paper_workload(name) for _, name in POSTER}
+    if "poster" in options.only:
+        console.print(poster_table(options.rounds))
+    if "paper" in options.only:
+        console.print(ratio_table("rule='paper'", rows, "paper", options.rounds))
+    if "default" in options.only:
+        console.print(ratio_table("The default rule", rows, None, options.rounds))
+    if "others" in options.only:
+        console.print(
+            ratio_table("Other layers, default rule", other_workloads(), None, options.rounds)
+        )
+    if "figure" in options.only:
+        draw(options.figure, options.rounds)
+        console.print(f"Wrote {options.figure}")
+
+
+if __name__ == "__main__":
+    main()
