@@ -71,7 +71,7 @@ def _required(function):
 
 
 class OneLayer(nn.Module):
-    """A linear encoder, the layer, a ReLU, sum pooling and a linear head."""
+    """A linear encoder, the layer, a leaky ReLU, sum pooling and a linear head."""
 
     def __init__(self, name):
         super().__init__()
@@ -114,7 +114,7 @@ class OneLayer(nn.Module):
         names += ["edge_type"] * ("edge_type" in inspect.signature(self.conv.forward).parameters)
         out = self.conv(**{name: inputs[name] for name in names})
         out = out[0] if isinstance(out, tuple) else out
-        return self.head(gnn.global_add_pool(out.relu(), None))
+        return self.head(gnn.global_add_pool(nn.functional.leaky_relu(out, 0.2), None))
 
     @property
     def typed(self):

@@ -156,7 +156,7 @@ def main():
     console.print(f"{platform.machine()}, one thread, torch {torch.__version__}, float32, α = 0")
     if not paper.PAPER.is_dir():
         console.print(
-            "The paper's files are absent: using generated graphs and random weights of the same shapes."
+            "The paper's files are absent: timing generated graphs and models of the same shapes."
         )
     rows = {name: paper_workload(name) for _, name in POSTER}
     if "poster" in options.only:

@@ -143,11 +143,11 @@ def judge(name):
 def page(verdicts):
     ran = [verdict.status for verdict in verdicts.values() if verdict.status != "not run"]
     rows = "\n".join(f"| `{name}` | {' | '.join(map(str, v))} |" for name, v in verdicts.items())
+    exact, version = ran.count("exact"), torch_geometric.__version__
     return f"""# Support for PyG's layers
 
-`python -m benchmarks.support` writes this page. Of the {len(ran)} names that `torch_geometric.nn.conv`
-{torch_geometric.__version__} exports and that run without compiled extras, {ran.count("exact")} are exact and \
-{ran.count("refused")} refused.
+`python -m benchmarks.support` writes this page. Of the {len(ran)} layers in `torch_geometric.nn.conv`
+{version} that run without compiled extras, {exact} are exact and {len(ran) - exact} are refused.
 
 Each layer stands between a linear encoder and a pooled head, on a random directed graph in float64.
 "Exact" means that its program reproduces the model, and that these laws hold to 1e-7:
@@ -155,7 +155,7 @@ Each layer stands between a linear encoder and a pooled head, on a random direct
 - the walks sum to the subgraph's relevance, at α = 0 and 0.5, on both engines;
 - edges and stays sum to the total;
 - relabelling the nodes permutes the result;
-- a sparse adjacency gives the same result as `edge_index`, where the layer computes the same from both.
+- a sparse adjacency gives the same result as `edge_index`, where the layer takes both.
 
 Hops are those of the settings in `benchmarks/convs.py`, such as `K=2`.
 

@@ -83,3 +83,25 @@ def assert_walks_add_up(rel, nodes=(0, 2, 3)):
 def gradient_times_input(function, x):
     x = x.detach().clone().requires_grad_()
     return (torch.autograd.grad(function(x), x)[0] * x).detach()
+
+
+class Model(torch.nn.Module):
+    """``function(self, *inputs)`` as a module with these parts, and random weights."""
+
+    def __init__(self, function, **parts):
+        super().__init__()
+        self.function = function
+        for name, part in parts.items():
+            setattr(self, name, part)
+        trained_like(self)
+
+    def forward(self, x, edge_index, *rest):
+        return self.function(self, x, edge_index, *rest)
+
+
+def assert_same(rel, other):
+    """Two explanations with the same walks."""
+    close(rel.output, other.output)
+    assert torch.equal(rel.walks().nodes, other.walks().nodes)
+    close(rel.walks().relevance, other.walks().relevance)
+    close(rel.subgraph([0, 2, 3], 0.5), other.subgraph([0, 2, 3], 0.5), abs(other.output))

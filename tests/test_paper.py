@@ -5,6 +5,7 @@ from torch_geometric.utils import to_dense_adj
 
 import walkwise as ww
 from benchmarks import paper
+from benchmarks.baselines import ForwardHook
 
 pytestmark = pytest.mark.skipif(
     not paper.PAPER.is_dir(), reason="the paper's data is absent; set WALKWISE_DATA"
@@ -33,3 +34,13 @@ def test_every_form_of_the_model_gives_the_authors_values(case, form, engine):
         assert rel.subgraph(part["nodes"], part["alpha"]) == published(case, part["relevance"])
     for part in case["walks"]:
         assert rel.walk(part["nodes"]) == published(case, part["relevance"])
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['model']}-{case['graph']}")
+def test_the_benchmarks_baselines_give_the_authors_values(case):
+    x, edges = paper.graph(case["graphs"], case["graph"])
+    hook = ForwardHook(paper.layers(case["model"]), x.double(), edges, case["target"])
+    for part in case["subgraphs"]:
+        assert hook.subgraph(part["nodes"], part["alpha"]) == published(case, part["relevance"])
+    for part in case["walks"]:
+        assert hook.walk(part["nodes"]) == published(case, part["relevance"])

@@ -11,6 +11,7 @@ from walkwise._errors import (
 )
 
 if _TYPE_CHECKING:
+    from walkwise._api.check import Report, check
     from walkwise._api.explain import explain
     from walkwise._api.extending import frozen, register_rule
     from walkwise._api.relevance import Relevance, Walks
@@ -20,10 +21,12 @@ __all__ = [
     "Gamma",
     "InvalidArgumentError",
     "Relevance",
+    "Report",
     "UnsupportedModelError",
     "Walks",
     "WalkwiseError",
     "WalkwiseWarning",
+    "check",
     "explain",
     "frozen",
     "register_rule",
@@ -34,6 +37,8 @@ _HOMES = {
     "Gamma": "_rules",
     "Relevance": "_api.relevance",
     "Walks": "_api.relevance",
+    "Report": "_api.check",
+    "check": "_api.check",
     "explain": "_api.explain",
     "frozen": "_api.extending",
     "register_rule": "_api.extending",

@@ -67,9 +67,9 @@ def _signature(function: Callable[..., Any]) -> tuple[_Parameter, ...]:
 
 def _parameters(function: Any) -> tuple[_Parameter, ...]:
     if isinstance(function, nn.Module):
-        function = function._modules.get("_orig_mod", function).forward  # sees through compile
+        function = getattr(function, "_orig_mod", function).forward  # under torch.compile
     if isinstance(function, torch.ScriptMethod):
-        arguments = function.schema.arguments[1:]  # type: ignore[attr-defined]
+        arguments = function.schema.arguments[1:]
         return tuple(_Parameter(a.name, not a.has_default_value()) for a in arguments)
     if inspect.ismethod(function):
         return _signature(function.__func__)[1:]

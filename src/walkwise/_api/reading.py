@@ -39,7 +39,7 @@ def _check_features(label: str, x: Any) -> None:
             else repr(type(x).__name__)
         )
         raise InvalidArgumentError(
-            f"{label} must be a dense tensor of features, a dictionary of them, or a Data; got {kind}"
+            f"{label} must be a dense tensor, a dictionary of them, or a Data; got {kind}"
         )
     if x.is_floating_point() and not math.isfinite(x.sum()) and not x.isfinite().all():
         cell = (~x.isfinite()).nonzero()[0].tolist()

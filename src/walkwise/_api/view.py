@@ -24,6 +24,7 @@ class View:
     @cached_property
     def _mask(self) -> Tensor:
         """``[all nodes]``."""
+        assert self.graph is not None
         return self.solved.membership.nodes == self.graph
 
     @cached_property
@@ -50,7 +51,7 @@ class View:
         return program.nodes + program.virtual_nodes if self.ids is None else len(self.ids)
 
     def inward(self, nodes: list[int]) -> list[int]:
-        return nodes if self.ids is None else self.ids[nodes].tolist()  # type: ignore[no-any-return]
+        return nodes if self.ids is None else self.ids[nodes].tolist()
 
     def outward(self, nodes: Tensor) -> Tensor:
         return nodes if self.graph is None else (self._mask.cumsum(0) - 1)[nodes]

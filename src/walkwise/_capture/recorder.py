@@ -41,7 +41,7 @@ class Recorder(TorchDispatchMode):
     """
 
     def __init__(self, scopes: Scopes, *, falsify: bool) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.nodes: list[Node] = []
         self.escapes: list[tuple[str, Site]] = []
         self.falsify = falsify

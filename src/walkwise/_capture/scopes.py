@@ -7,6 +7,7 @@ import re
 from functools import cache
 from inspect import signature
 from types import FrameType
+from typing import Any
 
 import torch
 from torch import nn
@@ -33,12 +34,13 @@ def _is_norm(name: str) -> bool:
 
 
 @cache
-def _traits(cls: type[nn.Module]) -> tuple[bool, bool, bool, bool]:
+def _traits(cls: Any) -> tuple[bool, bool, bool, bool, bool]:
     passing = issubclass(cls, MessagePassing)
     return (
         passing,
         passing and "hyperedge_index" in signature(cls.forward).parameters,
         any(_is_norm(base.__name__) for base in cls.__mro__),
+        issubclass(cls, nn.RNNBase | nn.RNNCellBase),
         issubclass(cls, torch.jit.ScriptModule),
     )
 
@@ -79,7 +81,7 @@ class Scopes:
 
     def _enter(self, frame: FrameType) -> tuple[Scope, Line | None]:
         (outer, line, _), module = self._climb(frame.f_back), frame.f_locals["self"]
-        passing, hyper, norm, scripted = _traits(type(module))
+        passing, hyper, norm, recurrent, scripted = _traits(module.__class__)
         if scripted:
             # A script has no frames, so any of its operations may be inside any of its modules.
             norm = any(_is_norm(getattr(part, "original_name", "")) for part in module.modules())
@@ -88,6 +90,7 @@ class Scopes:
             passing or outer.passing,
             hyper or outer.hyper,
             norm or outer.norm,
+            recurrent,
             outer.frozen or module in self._frozen,
         )
         self._calls[frame] = scope, line

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.jit._fuser import optimized_execution
 
 # The switches below are global, and eval mode belongs to a model that threads may share.
 _LOCK = threading.RLock()
@@ -72,7 +73,7 @@ def borrowed(model: nn.Module, modules: dict[nn.Module, str]) -> Iterator[None]:
             if torch.is_inference_mode_enabled():
                 stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.no_grad())
-            stack.enter_context(torch.jit.optimized_execution(False))
+            stack.enter_context(optimized_execution(False))
             if "torch._dynamo" in sys.modules:
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
             yield

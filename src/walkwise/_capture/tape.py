@@ -91,6 +91,7 @@ class Scope(NamedTuple):
         passing: Inside a `MessagePassing` layer.
         hyper: That layer takes hyperedges, whose ids are not node ids.
         norm: Inside a normalisation layer.
+        recurrent: Inside a GRU or an LSTM.
         frozen: Inside a module that the user froze.
     """
 
@@ -98,6 +99,7 @@ class Scope(NamedTuple):
     passing: bool = False
     hyper: bool = False
     norm: bool = False
+    recurrent: bool = False
     frozen: bool = False
 
 

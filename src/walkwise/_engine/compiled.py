@@ -100,7 +100,9 @@ class CompiledEngine:
         if threads > 1:
             parts = pairwise(np.linspace(0, count, 4 * threads + 1).astype(int).tolist())
             with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(lambda ends: plan.run(flat, out, *ends, alpha, base), parts))
+                list(
+                    pool.map(lambda ends: plan.run(flat, out, ends[0], ends[1], alpha, base), parts)
+                )
         else:
             plan.run(flat, out, 0, count, alpha, base)
         return torch.from_numpy(out).to(self._prepared.program.output.dtype)

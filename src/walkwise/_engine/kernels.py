@@ -34,7 +34,7 @@ FIELDS = 12
 
 # The first entries of `ints`. CHOSEN and ACTIVE point at two lists in `marks`.
 NODES, ALL_NODES, HOPS, CHOSEN, ACTIVE = range(5)
-# The first entries of `marks`: the arena's first free place, whether it ran out, each node's status.
+# The first entries of `marks`: the arena's first free place, whether it ran out, node statuses.
 TOP, FULL, STATUS = range(3)
 OUTSIDE, INSIDE, VIRTUAL = range(3)
 
@@ -232,7 +232,7 @@ def _finish(link: Ints, floats: Floats, marks: Ints, arena: Floats) -> float:
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")  # type: ignore[untyped-decorator]
+@njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
 def answer(
     code: Ints,
     ints: Ints,
@@ -290,7 +290,7 @@ def answer(
     return last
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@njit(cache=True, nogil=True)
 def group(keys: Ints, size: int) -> Ints:
     """A counting sort: the start of each key below `size` and the end, then the order."""
     out = np.zeros(size + 1 + keys.shape[0], np.int64)

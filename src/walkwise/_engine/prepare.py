@@ -1,6 +1,7 @@
 """The forward pass: checks a program against the model's run, and works out the rule's shares."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -62,6 +63,18 @@ def _add(a: Tensor | None, b: Tensor | None) -> Tensor | None:
 def prepare(program: Program, rule: Rule) -> Prepared:
     """Raises `UnsupportedModelError` where a layer does not reproduce what the model computed."""
     prepared = Prepared(program, rule, {})
+    for at, activation, flow in layers(prepared):
+        step = program.steps[at]
+        _check(step, activation, flow, program.precision)
+        gamma = rule.head if step.owner is None else rule.gammas[step.depth]
+        sums = Sums(flow.signed, flow.magnitude, flow.bias, activation.before)
+        prepared.shares[at] = rule.shares(sums, gamma)
+    return prepared
+
+
+def layers(prepared: Prepared) -> Iterator[tuple[int, Activation, _Flow]]:
+    """Each activation's step, with what arrives there."""
+    program, rule = prepared.program, prepared.rule
     last_use = {source: at for at, step in enumerate(program.steps) for source in step.sources}
     flows: dict[int, _Flow] = {}
     for at, step in enumerate(program.steps):
@@ -71,10 +84,7 @@ def prepare(program: Program, rule: Rule) -> Prepared:
             continue
         signed, magnitude, bias, shift = flow = flows[step.sources[0]]
         if isinstance(operation, Activation):
-            _check(step, operation, flow, program.precision)
-            gamma = rule.head if step.owner is None else rule.gammas[step.depth]
-            sums = Sums(signed, magnitude, bias, operation.before)
-            prepared.shares[at] = rule.shares(sums, gamma)
+            yield at, operation, flow
             flow = _Flow(*prepared.emitted(operation))
         elif isinstance(operation, Bias):
             if operation.batch_norm and not rule.counts_batch_norm_shift:
@@ -105,7 +115,6 @@ def prepare(program: Program, rule: Rule) -> Prepared:
         for source in step.sources:
             if last_use[source] == at:
                 flows.pop(source, None)
-    return prepared
 
 
 def _check(step: Step, activation: Activation, flow: _Flow, precision: float) -> None:

@@ -19,7 +19,7 @@ SLACK = 4 * LANES
 
 
 def _block(vectors: int) -> Any:
-    @intrinsic  # type: ignore[untyped-decorator]
+    @intrinsic
     def block(
         _: Any, arena: Any, floats: Any, marks: Any, to: Any, width_in: Any, at: Any, width: Any,
         weight: Any, active: Any, count: Any, first: Any,

@@ -10,13 +10,18 @@ from walkwise._program.operations import Activation, Bias, Input, Merge, Stay
 
 @torch.inference_mode()
 def backward(
-    prepared: Prepared, *, last_only: bool = False, virtual_alpha: float | None = None
+    prepared: Prepared,
+    *,
+    last_only: bool = False,
+    virtual_alpha: float | None = None,
+    activations: bool = False,
 ) -> dict[int, Channels]:
     """The message that reaches each position step from the output.
 
     Args:
         last_only: Stop at the walks' last position.
         virtual_alpha: Multiply by this at each position that is not on a virtual node.
+        activations: Also return the message that reaches each activation.
     """
     program = prepared.program
     output = program.output
@@ -37,6 +42,8 @@ def backward(
                 factor[step.owner < program.nodes] = virtual_alpha
                 message = message.times(factor)
         if isinstance(operation, Activation):
+            if activations:
+                found[at] = message
             relevance = message.dot(prepared.emitted(operation))
             message = Channels(*prepared.shares[at]).times(relevance)
         elif not isinstance(operation, Input | Merge | Bias | Stay):

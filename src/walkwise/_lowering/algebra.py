@@ -132,7 +132,7 @@ class Algebra:
         how: How = How.GATHER,
         index: Node | None = None,
     ) -> Signal:
-        """Adds the rows, or columns, `source` to those at `target` of a result laid out as `dims`."""
+        """Adds the rows, or columns, `source` to those at `target` of a result with `dims`."""
         if is_row:
             return self.step(Move(how, source, target, None, index), signal, dims)
         target = self.arange(len(source)) if target is None else target
@@ -228,9 +228,9 @@ class Algebra:
         """
         value, fine = signal.value, tuple(size for size, _ in signal.runs)
         strides, steps = [], {True: value.width, False: 1}
-        for size, is_row in reversed(signal.runs):
+        for length, is_row in reversed(signal.runs):
             strides.append(steps[is_row])
-            steps[is_row] *= size
+            steps[is_row] *= length
         numbers = torch.arange(1, math.prod(fine) + 1, device=self.device)
         moved = move(numbers.as_strided(fine, strides[::-1]).reshape(signal.shape)) - 1
         copied = moved >= 0

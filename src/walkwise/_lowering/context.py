@@ -11,7 +11,7 @@ from torch import Tensor
 from walkwise._capture.tape import CACHED, Node, Tape, Trace
 from walkwise._lowering.algebra import Algebra, layout_of
 from walkwise._lowering.draft import Signal, Value
-from walkwise._lowering.gates import Gate, rank_gates
+from walkwise._lowering.gates import Gate, has_attention, rank_gates
 from walkwise._lowering.layout import Dims, NoRuleError, extent, join, pure, to_matrix
 from walkwise._lowering.origins import Inputs, Origins
 from walkwise._program.operations import Input
@@ -19,7 +19,7 @@ from walkwise._program.operations import Input
 # A rule takes the lowering and the operation's own arguments. `Lowering.node` is the operation.
 OperationRule = Callable[..., Signal | None]
 RULES: dict[str, OperationRule] = {}
-_PLAIN = {"relu", "addmm", "mm", "mul", "add", "view", "index_select", "scatter_add", "sum"}
+_PLAIN = {"relu", "addmm", "mm", "add", "view", "index_select", "scatter_add", "sum"}
 _R = TypeVar("_R", bound=OperationRule)
 
 
@@ -65,6 +65,8 @@ class Lowering(Algebra):
         super().__init__(tape.output)
         self.origins = Origins(inputs)
         self.precision = torch.finfo(self.dtype).eps
+        self.frozen: dict[Node, str] = {}
+        self._has_attention = has_attention(tape)
         self._tape, self._inputs = tape, inputs
         self._nodes: dict[range, Tensor] = {}
         self._signals: dict[Node, Signal | None] = {}
@@ -89,14 +91,26 @@ class Lowering(Algebra):
     def factors(self, a: Any, b: Any) -> tuple[Signal | None, Signal | None]:
         """The signals of a product's factors, with None for a gate on a signal."""
         if type(a) is Node and type(b) is Node and a.trace and b.trace:
-            rank_a, rank_b = (self._gates.get(node, Gate.NO) for node in (a, b))
+            rank_a, rank_b = (int(self._gates.get(node, Gate.NO)) for node in (a, b))
             if rank_a == rank_b != Gate.NO:  # A gate that is spread over a wider one weights it.
                 rank_a, rank_b = b.value.numel(), a.value.numel()
-            if rank_a > rank_b and (signal := self.signal(b)) is not None:
-                return None, signal
-            if rank_b > rank_a and (signal := self.signal(a)) is not None:
-                return signal, None
+            if rank_a != rank_b:
+                gate, other = (a, b) if rank_a > rank_b else (b, a)
+                signal = self.signal(other)
+                if signal is not None or self._gates[gate] is Gate.CERTAIN:
+                    self.freeze("gate or attention weight", gate)
+                    return (None, signal) if gate is a else (signal, None)
+        elif self._has_attention and type(a) is Node and type(b) is Node:
+            gate = a if a.trace else b
+            if self._gates.get(gate) is Gate.CERTAIN:
+                self.freeze("gate or attention weight", gate)
+                return None, None
         return self.signal(a), self.signal(b)
+
+    def freeze(self, what: str, argument: Any) -> None:
+        """Notes for `check` that the current operation takes something traced as a constant."""
+        if type(argument) is Node and argument.trace:
+            self.frozen[self.node] = what
 
     def lower(self, output: Node) -> Signal | None:
         signals, stack = self._signals, [output]

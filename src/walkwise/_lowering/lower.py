@@ -1,6 +1,6 @@
 """The whole way from a tape to a program."""
 
-from walkwise._capture.tape import Tape
+from walkwise._capture.tape import Tape, Trace
 from walkwise._errors import UnsupportedModelError
 from walkwise._lowering import operations  # noqa: F401  (registers the rules)
 from walkwise._lowering.assembly import assemble, reachable
@@ -17,10 +17,7 @@ def lower(tape: Tape, inputs: Inputs, question: Question) -> tuple[Program, Expl
     cx = Lowering(tape, inputs)
     signal = cx.lower(output)
     if signal is None:
-        raise UnsupportedModelError(
-            "the output does not depend on the node features, so there is nothing to explain; "
-            "they must be the first input, and at least one path from them must not be frozen"
-        )
+        raise _nothing_to_explain(tape)
     try:
         signal, rows, explained = choose(cx, signal, output.value, question, stripped)
     except NoRuleError as reason:
@@ -30,7 +27,22 @@ def lower(tape: Tape, inputs: Inputs, question: Question) -> tuple[Program, Expl
     placement.place(values)
     steps, depth = assemble(values, placement)
     nodes = inputs.graph.nodes
-    return Program(steps, depth, nodes, placement.virtual_nodes, rows, cx.precision), explained
+    frozen = tuple((what, node.site) for node, what in cx.frozen.items())
+    program = Program(steps, depth, nodes, placement.virtual_nodes, rows, cx.precision, frozen)
+    return program, explained
+
+
+def _nothing_to_explain(tape: Tape) -> UnsupportedModelError:
+    for node in tape.nodes:
+        if node.trace is Trace.DECISION:
+            return node.site.refuse(
+                str(node.op),
+                "its result is discrete, and no other path leads from the features to the output",
+            )
+    return UnsupportedModelError(
+        "the output does not depend on the node features, so there is nothing to explain; "
+        "they must be the first input, and at least one path from them must not be frozen"
+    )
 
 
 def _prefixes(tape: Tape) -> set[int]:

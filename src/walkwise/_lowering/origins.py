@@ -116,7 +116,7 @@ class Origins:
         return (int(features), (numbers - 1) // count) if len(features) == 1 else None
 
     def key(self, index: Node) -> Hashable:
-        """Equal for indices that are the same thing. Equal values would not tell `x_i` from `x_j`."""
+        """Equal for the same index. Comparing values would not tell `x_i` from `x_j` on loops."""
         while index.op.name in RESHAPES or index.op.name == "expand":
             index = index.args[0]
         if index.op.name == "select" and index.args[1] == 0:

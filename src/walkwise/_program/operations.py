@@ -21,7 +21,7 @@ def scaled(x: Tensor, factor: Tensor) -> Tensor:
     groups = factor.shape[-1]
     if groups in (1, x.shape[-1]):
         return x * factor
-    return (x.unflatten(-1, (groups, -1)) * factor.unsqueeze(-1)).flatten(-2)
+    return (torch.unflatten(x, -1, (groups, -1)) * factor.unsqueeze(-1)).flatten(-2)
 
 
 @dataclass(frozen=True, eq=False, slots=True)

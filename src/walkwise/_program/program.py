@@ -52,6 +52,7 @@ class Program:
         virtual_nodes: The number of further nodes that the model made; their ids follow.
         explained: The rows of the last step that are explained.
         precision: The machine epsilon of the coarsest number type that the model used.
+        frozen: What depends on the input but counts as a constant, and where it is used.
     """
 
     steps: tuple[Step, ...]
@@ -60,6 +61,7 @@ class Program:
     virtual_nodes: int
     explained: Tensor
     precision: float
+    frozen: tuple[tuple[str, Site], ...]
 
     @property
     def output(self) -> Tensor:

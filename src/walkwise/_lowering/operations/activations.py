@@ -50,5 +50,6 @@ def unknown_activation(cx: Lowering, *args: Any, **kwargs: Any) -> Signal | None
 @rule("glu")
 def gated_linear_unit(cx: Lowering, x: Node, dim: int = -1) -> Signal | None:
     signal = cx.signal(x)
+    cx.freeze("gate or attention weight", x)
     half = signal and cx.rearrange(signal, lambda numbers: numbers.chunk(2, dim)[0])
     return half and cx.scale(half, torch.sigmoid(x.value.chunk(2, dim)[1]))

@@ -84,6 +84,7 @@ def add(cx: Lowering, a: Any, b: Any, alpha: float = 1) -> Signal | None:
 @rule("sub")
 def subtract(cx: Lowering, a: Any, b: Any, alpha: float = 1) -> Signal | None:
     if cx.node.scope.norm and type(b) is Node and is_statistic(b, of=a):
+        cx.freeze("mean and variance", b)
         return weighted_sum(cx, term(cx, a), (None, b.value, -alpha))
     return weighted_sum(cx, term(cx, a), term(cx, b, -alpha))
 
@@ -113,15 +114,10 @@ def divide(cx: Lowering, a: Any, b: Any, rounding_mode: str | None = None) -> Si
         raise NoRuleError(
             "only a rounded result or a denominator depends on the features; freeze it"
         )
-    divisor = value_of(b)
-    if isinstance(divisor, Tensor):
-        divisor = divisor.to(cx.dtype)
-    return cx.scale(
-        cx.broadcast(signal, cx.shape),
-        1 / divisor
-        if not isinstance(divisor, Tensor)
-        else divisor.reciprocal().nan_to_num(0.0, 0.0, 0.0),
-    )
+    cx.freeze("denominator", b)
+    # A model that divides by zero must mask the result, or it fails its check.
+    inverse = torch.as_tensor(value_of(b), dtype=cx.dtype).reciprocal().nan_to_num(0.0, 0.0, 0.0)
+    return cx.scale(cx.broadcast(signal, cx.shape), inverse)
 
 
 @rule("addcmul")
@@ -139,6 +135,7 @@ def lerp(cx: Lowering, start: Any, end: Any, weight: Any) -> Signal | None:
 
 @rule("where")
 def where(cx: Lowering, condition: Node, a: Any, b: Any) -> Signal | None:
+    cx.freeze("mask", condition)
     mask = condition.value.to(cx.dtype)
     return weighted_sum(cx, term(cx, a, mask), term(cx, b, 1 - mask))
 
@@ -158,6 +155,7 @@ def replace_non_finite(cx: Lowering, x: Node, *_: Any, **__: Any) -> Signal | No
 def extremum(cx: Lowering, a: Node, b: Node) -> Signal | None:
     if not (cx.signal(a) and cx.signal(b)):
         return activation(cx)  # against a constant, as in ReLU
+    cx.freeze("winner of a max or min", a)
     first, second = ((side.value == cx.node.value).to(cx.dtype) for side in (a, b))
     share = first / (first + second)
     return weighted_sum(cx, term(cx, a, share), term(cx, b, 1 - share))

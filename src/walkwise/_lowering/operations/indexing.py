@@ -34,6 +34,7 @@ def _take(cx: Lowering, x: Node, dim: int, ids: Tensor, index: Node) -> Signal |
     dim %= len(signal.shape)
     if len(signal.dims[dim]) > 1:
         return copy_elements(cx, x)
+    cx.freeze("choice of rows or columns", index)
     ids = ids.to(cx.device, torch.long, copy=True).flatten()
     taken = cx.along(signal, dim, _is_row(cx, signal, dim, index), ids.shape[0], ids, index=index)
     return cx.reshape(taken, cx.shape)
@@ -144,6 +145,7 @@ def _reduce_into(
         weight = 1 / (counts + own).index_select(0, ids)
         own = own / (counts + own)
     elif reduce in ("amax", "amin"):
+        cx.freeze("winner of a max or min", source)
         wins = (source.value == out.index_select(dim, ids)).to(cx.dtype)
         winners = summed(wins)
         own = own * (base.value == out) if start else (winners == 0).to(cx.dtype)
@@ -174,10 +176,16 @@ def scatter_reduce(
 
 @rule("index_add", "index_reduce")
 def index_reduce(
-    cx: Lowering, base: Node, dim: int, index: Node, source: Node, *reduce: str, **options: Any
+    cx: Lowering,
+    base: Node,
+    dim: int,
+    index: Node,
+    source: Node,
+    reduce: str = "sum",
+    **options: Any,
 ) -> Signal | None:
     dim %= base.value.dim()
-    return _reduce_into(cx, base, dim, value_of(index), index, source, *reduce, **options)
+    return _reduce_into(cx, base, dim, value_of(index), index, source, reduce, **options)
 
 
 @rule("scatter")

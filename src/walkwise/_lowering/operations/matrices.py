@@ -42,6 +42,7 @@ def _sparse(cx: Lowering, matrix: Node, x: Node, reduce: str = "sum") -> Signal 
     if reduce == "mean":
         weight = weight / torch.bincount(rows, minlength=size)[rows].unsqueeze(1)
     elif reduce != "sum":
+        cx.freeze("winner of a max or min", x)
         wins = (values.unsqueeze(1) * x.value[columns] == cx.node.value[rows]).to(cx.dtype)
         weight = weight * wins / wins.new_zeros(cx.shape).index_add_(0, rows, wins)[rows]
     if not cx.runs_over_rows(signal, 0, if_single=True) or extent(signal.dims[1:], True) != 1:

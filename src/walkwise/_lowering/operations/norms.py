@@ -35,6 +35,7 @@ def _normalise(
 
 def _statistics(cx: Lowering) -> tuple[Tensor, Tensor]:
     assert cx.node.results is not None
+    cx.freeze("mean and variance", cx.node.args[0])
     return cx.node.results[1], cx.node.results[2]
 
 

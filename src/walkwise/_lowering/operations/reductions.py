@@ -34,6 +34,7 @@ def winner(cx: Lowering, x: Node, dim: Any = None, *_: Any) -> Signal | None:
     signal, over = cx.signal(x), _dimensions(x, dim)
     if signal is None:
         return None
+    cx.freeze("winner of a max or min", x)
     best = cx.node.value.reshape([1 if at in over else n for at, n in enumerate(signal.shape)])
     wins = (x.value == best).to(cx.dtype)
     return cx.reshape(cx.sum(cx.scale(signal, wins / wins.sum(over, True)), over), cx.shape)

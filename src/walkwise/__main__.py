@@ -1,0 +1,3 @@
+from walkwise._cli.main import app
+
+app(prog_name="walkwise")

@@ -1,0 +1,38 @@
+"""The commands and their options. Each imports torch only when it runs, so that help is quick."""
+
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("walkwise"))
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    _: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """Exact walk and subgraph relevance for PyTorch Geometric models."""
+
+
+@app.command()
+def demo(
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32 - 1, help="Decides the graphs and the model's weights.")
+    ] = 0,
+) -> None:
+    """Train a GIN on generated graphs, and show that it relies on the planted motif."""
+    from walkwise._cli.demo import run
+
+    run(seed)
