@@ -146,8 +146,8 @@ def page(verdicts):
     exact, version = ran.count("exact"), torch_geometric.__version__
     return f"""# Support for PyG's layers
 
-`python -m benchmarks.support` writes this page. Of the {len(ran)} layers in `torch_geometric.nn.conv`
-{version} that run without compiled extras, {exact} are exact and {len(ran) - exact} are refused.
+`python -m benchmarks.support` writes this page. Of the {len(ran)} conv layers of PyG {version} that
+run without compiled extras, {exact} are exact and {len(ran) - exact} are refused.
 
 Each layer stands between a linear encoder and a pooled head, on a random directed graph in float64.
 "Exact" means that its program reproduces the model, and that these laws hold to 1e-7:

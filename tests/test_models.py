@@ -11,6 +11,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric import nn as gnn
 from torch_geometric.data import Batch, Data
 from torch_geometric.utils import (
+    scatter,
     to_dense_adj,
     to_dense_batch,
     to_torch_coo_tensor,
@@ -93,6 +94,14 @@ SPELLINGS = {
     "dense batch": lambda m, x, e: to_dense_batch(plain(m, x, e), max_num_nodes=9)[0].sum(1),
     "deepcopy": lambda m, x, e: copy.deepcopy(plain(m, x, e)),
     "wrapped again": lambda m, x, e: nn.Parameter(plain(m, x, e)),
+    "pointwise convolution": lambda m, x, e: F.conv1d(
+        plain(m, x, e).t()[None], torch.eye(4).double()[..., None]
+    )[0].t(),
+    "hooks for Grad-CAM": lambda m, x, e: (
+        h := plain(m, x, e),
+        h.register_hook(print),
+        h.retain_grad(),
+    )[0],
     "an unused sort": lambda m, x, e: (x.sort(), plain(m, x, e))[1],
 }
 
@@ -100,6 +109,87 @@ SPELLINGS = {
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_spellings_of_one_function_give_one_result(name):
     assert_same(ww.explain(pooled(SPELLINGS[name]), X, EDGES), ww.explain(pooled(plain), X, EDGES))
+
+
+def _message(m, x, edges):
+    return (m.conv.lin_l(x[edges[0]]) + m.conv.lin_r(x[edges[1]])).relu()
+
+
+def _sent(messages, receivers):
+    return scatter(messages, receivers, 0, 6)
+
+
+def _filtered(m, x, edges):
+    keep = torch.arange(edges.shape[1]) % 3 > 0
+    messages = _message(m, x, edges)
+    return _sent(messages[keep], edges[1, keep]) + _sent(messages[~keep], edges[1, ~keep])
+
+
+def _sorted(m, x, edges):
+    order = edges[1].argsort()
+    lengths = torch.bincount(edges[1], minlength=6)
+    return torch.segment_reduce(_message(m, x, edges)[order], "sum", lengths=lengths)
+
+
+def _written_by_type(m, x, edges):
+    messages, first = x.new_zeros(edges.shape[1], 4), torch.arange(edges.shape[1]) < 6
+    for mask in (first, ~first):  # as many rows as there are nodes
+        messages[mask] = _message(m, x, edges[:, mask])
+    return _sent(messages, edges[1])
+
+
+def _in_pairs(m, x, edges):
+    weight = torch.cat([m.conv.lin_l.weight, m.conv.lin_r.weight], 1)
+    return _sent(F.linear(x[edges.t()].reshape(-1, 8), weight, m.conv.lin_l.bias).relu(), edges[1])
+
+
+def _node_by_node(m, x, edges):
+    return torch.stack([_message(m, x, edges[:, edges[1] == node]).sum(0) for node in range(6)])
+
+
+def _between_diagonals(m, x, edges):
+    return torch.eye(6).double() @ _sent(
+        _message(m, torch.diag(x.new_ones(6)) @ x, edges), edges[1]
+    )
+
+
+@pytest.mark.parametrize(
+    "edges", [EDGES, EDGES[:, :6]], ids=["more edges", "as many edges as nodes"]
+)
+@pytest.mark.parametrize(
+    "layer", [_filtered, _sorted, _written_by_type, _in_pairs, _node_by_node, _between_diagonals]
+)
+def test_ways_to_send_one_message_give_one_result(layer, edges):
+    def explain(layer):
+        return ww.explain(pooled(lambda m, x, e: m.conv(layer(m, x, e).tanh(), e)), X, edges)
+
+    assert_same(explain(layer), explain(lambda m, x, e: _sent(_message(m, x, e), e[1])))
+
+
+def test_a_message_to_both_ends_is_one_hop():
+    def shared(m, x, edges):
+        messages = _message(m, x, edges)
+        return _sent(messages, edges[1]) + _sent(messages, edges[0])
+
+    def apart(m, x, edges):
+        return _sent(_message(m, x, edges), edges[1]) + _sent(_message(m, x, edges), edges[0])
+
+    rel = ww.explain(pooled(shared), X, EDGES)
+    assert rel.depth == 1
+    assert_same(rel, ww.explain(pooled(apart), X, EDGES))
+
+
+def test_a_dense_link_decoder_adds_no_hop():
+    model = Model(plain, conv=gnn.SAGEConv(4, 4))
+    dense = ww.explain(model, X, EDGES, output=lambda z: z @ z.t(), index=1, target=3)
+    single = ww.explain(model, X, EDGES, output=lambda z: (z[1] * z[3]).sum())
+    assert dense.depth == 1
+    close(dense.nodes(), single.nodes())
+
+
+def test_a_model_that_uses_no_edges_gets_a_warning():
+    with pytest.warns(ww.WalkwiseWarning, match="single node"):
+        assert ww.explain(pooled(lambda m, x, e: x.relu()), X, EDGES).depth == 0
 
 
 def test_a_deep_model_needs_no_deep_recursion():
@@ -161,7 +251,9 @@ def test_scripted_and_compiled_models(wrap):
 
 @pytest.mark.parametrize("conv", [gnn.GCNConv, gnn.GraphConv, gnn.GATConv])
 @pytest.mark.parametrize("form", ["EdgeIndex", "coo", "csr"])
-def test_the_adjacency_formats_agree(conv, form):
+def test_the_adjacency_formats_agree(conv, form, request):
+    torch.set_default_dtype(torch.float64)  # for the weights that PyG gives an EdgeIndex
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
     edges = DISTINCT.flip(0)  # sorted by receiver, which is the order of a sparse matrix
     ones = torch.ones(edges.shape[1], dtype=torch.float64)
     adjacency = {
@@ -313,6 +405,7 @@ def test_schnet_with_a_given_neighbour_list():
     ("finish", "name"),
     [
         (lambda out: out.log_softmax(1), "log_softmax"),
+        (lambda out: out - out.logsumexp(1, keepdim=True), "log_softmax"),
         (lambda out: out.softmax(1).log(), "softmax"),
         (lambda out: out.sigmoid().view(-1), "sigmoid"),
     ],

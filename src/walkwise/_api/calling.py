@@ -107,6 +107,9 @@ def bind(model: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         )
     )
     if whole:
+        # A node type without features usually looks up an embedding by its ids.
+        if isinstance(data, HeteroData) and "x" in stored:
+            stored["x"] = stored.get("n_id", {}) | stored.get("node_id", {}) | stored["x"]
         return Call(module, model, inputs, kwargs, stored | named, data)
     first = stored.get(parameters[0].name.removesuffix("_dict"), next(iter(stored.values())))
     kwargs = dict(kwargs)

@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.data import Data, HeteroData
 
-from walkwise._api.calling import Pick, bind, pick_output
+from walkwise._api.calling import Call, Pick, bind, pick_output
 from walkwise._api.reading import read
 from walkwise._api.relevance import Relevance
 from walkwise._api.solved import Solved
@@ -18,6 +19,8 @@ from walkwise._errors import InvalidArgumentError, WalkwiseWarning
 from walkwise._lowering.lower import lower
 from walkwise._lowering.origins import Inputs
 from walkwise._lowering.output import Question
+from walkwise._program.graph import Graph
+from walkwise._program.program import Program
 from walkwise._rules import Gamma, checked_rule, lay_out
 
 Freeze = nn.Module | str | Iterable[nn.Module | str]
@@ -95,14 +98,27 @@ def explain(
             program, explained = lower(tape, found, Question(target, index, contrast))
             del tape, nodes, found
             prepared = prepare(program, lay_out(given_rule, program.depth))
-    if index is None and program.steps[-1].owner is not None and program.steps[-1].rows > 1:
-        warnings.warn(
-            f"the model has an output for each node, and the sum over all {len(explained.index)} "
-            "is explained; pass index= to explain one node's prediction",
-            WalkwiseWarning,
-            stacklevel=2,
-        )
+    for doubt in _doubts(call, graph, program, index):
+        warnings.warn(doubt, WalkwiseWarning, stacklevel=2)
     return Relevance(Solved(prepared, graph, explained, engine))
+
+
+def _doubts(call: Call, graph: Graph, program: Program, index: Any) -> Iterator[str]:
+    """Signs that the result, though exact, is not what the user wants."""
+    last = program.steps[-1]
+    if index is None and last.owner is not None and last.rows > 1:
+        yield (
+            f"the model has an output for each node, and the sum over all {last.rows} is "
+            "explained; pass index= to explain one node's prediction"
+        )
+    if not program.depth and any(edges.index.numel() for edges in graph.edge_sets):
+        yield "no relevance passes along the graph's edges, so each walk is a single node"
+    for name, value in call.named.items():
+        if isinstance(value, Data | HeteroData):
+            yield f"only the first graph is explained; {name} counts as a constant"
+    if bare := graph.types.keys() - {features.key for features in graph.features}:
+        kinds = ", ".join(sorted(map(repr, bare)))
+        yield f"nodes of type {kinds} have no features, so no walk starts there"
 
 
 @contextmanager

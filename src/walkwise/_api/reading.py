@@ -102,7 +102,7 @@ def _edges(label: str, tensor: Tensor, ends: tuple[range, range], dense_batch: i
                 for edge in ((row < 0) | (row >= len(ids))).nonzero()[:1].flatten().tolist():
                     raise InvalidArgumentError(
                         f"edge {edge} of {label} names node {int(row[edge])}, but there are "
-                        f"{len(ids)} nodes, numbered 0 to {len(ids) - 1}"
+                        f"{len(ids)} nodes on the features' first axis, numbered from 0"
                     )
     if ends[0].start or ends[1].start:
         index += index.new_tensor([[ends[0].start], [ends[1].start]])
@@ -130,6 +130,11 @@ def _edge_sets(
 def read(call: Call, *, edge_features: bool) -> Reading:
     named = call.named
     name, x = next(iter(named.items()))
+    if name.startswith(("edge_index", "adj")):
+        raise InvalidArgumentError(
+            f"the first input must be the node features, but it is {name}; wrap the model in a "
+            "module whose forward takes them first (node ids will do for an embedding table)"
+        )
     parts = _by_type(x)
     for key, part in parts.items():
         _check_features(_label(name, key), part)

@@ -187,6 +187,7 @@ class Relevance:
         """``[N]``: the shares of the hops that follow none of the user's edges, by where they end.
 
         Those are root terms, skip connections, and loops or other edges that the model adds.
+        An edge that the model reverses still counts as the user's.
         """
         return self._view.per_node(self._solved.without_virtual(self._solved.edges[1]))
 

@@ -1,5 +1,6 @@
 """Notices values that leave torch without any operation being dispatched."""
 
+from collections import OrderedDict
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_map_only
+from torch.utils.hooks import RemovableHandle
 
 from walkwise._capture.recorder import Recorder
 from walkwise._capture.tape import Trace
@@ -26,6 +28,8 @@ _WAYS: dict[Any, str] = {
     Tensor.new_tensor: "new_tensor of a list",
 }
 _FROM_LISTS = (torch.tensor, torch.as_tensor, Tensor.new_tensor)
+_NEED_GRADIENTS = (Tensor.register_hook, Tensor.retain_grad)
+_SPECIAL = {*_WAYS, *_NEED_GRADIENTS}
 
 
 class EscapeWatch(TorchFunctionMode):
@@ -38,7 +42,9 @@ class EscapeWatch(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        if func in _WAYS:
+        if func in _SPECIAL:
+            if func in _NEED_GRADIENTS:  # as Grad-CAM has models call; this run has no gradients
+                return RemovableHandle(OrderedDict()) if func is Tensor.register_hook else None
             if func is Tensor.__deepcopy__:
                 return args[0].clone()
             watched = (list, tuple) if func in _FROM_LISTS else (Tensor,)

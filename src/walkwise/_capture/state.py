@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -63,13 +63,14 @@ def borrowed(model: nn.Module, modules: dict[nn.Module, str]) -> Iterator[None]:
             saved.append((module.__dict__, module.__dict__.copy()))
             if type(module._buffers) is dict and module._buffers:
                 saved.append((module._buffers, module._buffers.copy()))
-        training = [module for module in modules if module.training]
+        training = [module for module in modules if getattr(module, "training", False)]
         fused = [(set_enabled, enabled()) for enabled, set_enabled in _FUSED]
         try:
             for set_enabled, _ in fused:
                 set_enabled(False)
             if training:
-                model.eval()
+                with suppress(NotImplementedError):  # An exported model has its mode built in.
+                    model.eval()
             if torch.is_inference_mode_enabled():
                 stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.no_grad())

@@ -177,8 +177,13 @@ class Algebra:
         slices = self.arange(before).view(-1, 1, 1) * size + ids.view(1, -1, 1)
         return (slices * after + self.arange(after)).flatten()
 
-    def broadcast(self, signal: Signal, shape: Shape, like: Signal | None = None) -> Signal:
-        """Repeats along dimensions of size 1. They take their kind from `like`, if it has them."""
+    def broadcast(
+        self, signal: Signal, shape: Shape, like: Signal | None = None, *, pairs: bool = False
+    ) -> Signal:
+        """Repeats along dimensions of size 1. They take their kind from `like`, if it has them.
+
+        Otherwise they are columns, unless a graph's one row is spread or `pairs` of nodes are made.
+        """
         if signal.shape == shape:
             return signal
         rank = len(shape)
@@ -186,7 +191,9 @@ class Algebra:
         others = ((),) * rank + (like.dims if like else ())
         for dim, size in enumerate(shape):
             if signal.shape[dim] != size:
-                single = signal.value.summary and signal.value.rows == 1 and dim < rank - 1
+                single = (
+                    pairs or (signal.value.summary and signal.value.rows == 1)
+                ) and dim < rank - 1
                 for run, is_row in reversed(others[dim - rank] or ((size, single),)):
                     signal = self.reshape(signal, (*signal.shape[:dim], 1, *signal.shape[dim:]))
                     signal = self.along(signal, dim, is_row, run, self.arange(1).repeat(run))
@@ -196,8 +203,8 @@ class Algebra:
                     )
         return signal
 
-    def sum(self, signal: Signal, over: Sequence[int]) -> Signal:
-        """The sum over these dimensions, which remain with size 1."""
+    def sum(self, signal: Signal, over: Sequence[int], *, may_send: bool = True) -> Signal:
+        """The sum over these dimensions, which remain with size 1. It may sum neighbours."""
         if signal.value.rows == 1 and len(signal.shape) == 2 and signal.shape[0] == 1 and 0 in over:
             one = self.arange(1)  # pools a graph of one node
             signal = self.pick(signal, True, one, signal.dims, one, How.OUTER_SUM)
@@ -212,7 +219,7 @@ class Algebra:
                     tuple(run for run in dim if at not in over or run[1] != is_row)
                     for at, dim in enumerate(dims)
                 )
-                inner = summed[-1] and not any(summed[:-1]) and len(summed) > 1
+                inner = may_send and summed[-1] and not any(summed[:-1]) and len(summed) > 1
                 how = How.INNER_SUM if inner else How.OUTER_SUM
                 signal = self.pick(
                     signal, is_row, self.arange(target.numel()), dims, target.flatten(), how
@@ -265,4 +272,11 @@ def layout_of(rows: Tensor, columns: Tensor | None = None) -> Dims:
         if is_row and columns is not None and varies(columns, dim):
             raise NoRuleError("it mixes nodes with features")
         dims.append(pure(size, is_row))
+    if (
+        columns is not None
+        and len(dims) > 1
+        and extent(tuple(dims), True) == 1
+        and not varies(columns, 0)
+    ):
+        dims[0] = pure(len(rows), True)  # One row, put among others: the first axis counts them.
     return split(*join(tuple(dims)))

@@ -1,5 +1,7 @@
 """Turns a placed draft into steps: assigns depth, pads with stays, and fuses hops."""
 
+from graphlib import TopologicalSorter
+
 import torch
 from torch import Tensor
 
@@ -20,8 +22,20 @@ def reachable(values: list[Value], output: Value) -> list[Value]:
     return [value for value in values if value in needed]
 
 
+def _ancestors(output: Value) -> list[Value]:
+    found, seen = [output], {output}
+    for value in found:
+        fresh = [source for source in dict.fromkeys(value.sources) if source not in seen]
+        found += fresh
+        seen.update(fresh)
+    return found
+
+
 def assemble(values: list[Value], placement: Placement) -> tuple[tuple[Step, ...], int]:
     """The steps, and the number of hops."""
+    if placement.has_copies:
+        graph = {value: value.sources for value in _ancestors(values[-1])}
+        values = list(TopologicalSorter(graph).static_order())
     for value in values:
         _fuse(value, placement)
     return _Assembly(placement).run(reachable(values, values[-1]))

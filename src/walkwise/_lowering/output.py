@@ -56,6 +56,9 @@ def strip(output: Node) -> tuple[Node, str | None]:
     if node.op.name in ("log", "exp") and node.args[0].op.name in _SQUASHES:
         node = node.args[0]
     name = _SQUASHES.get(node.op.name)
+    if node.op.name == "sub" and type(total := node.args[1]) is Node:
+        is_total = total.op.name == "logsumexp" and total.args[0] is node.args[0]
+        name = "log_softmax" if is_total else None
     if name is None:
         return output, None
     node = node.args[0]
@@ -132,7 +135,7 @@ def choose(
     if signal.value.rows == rows == 1:
         signal = cx.step(Linear(chosen), signal, ((), ()))
     else:
-        signal = cx.sum(cx.scale(signal, chosen), [1])
+        signal = cx.sum(cx.scale(signal, chosen), [1], may_send=False)
     signal = cx.activate(signal, "output", values, values)
     explained = cx.arange(signal.value.rows)
     if question.index is not None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from walkwise._program.graph import Graph
-from walkwise._program.operations import Hop, Readout, Rows
+from walkwise._program.operations import Hop, Readout, Rows, Scale
 from walkwise._program.program import Program
 
 
@@ -26,31 +26,37 @@ def membership(program: Program, graph: Graph) -> Membership:
     batch = graph.batch if graph.batch is not None else _pooled_batch(program)
     graphs = int(batch.max()) + 1
     nodes = torch.cat([batch, batch.new_zeros(program.virtual_nodes)])
-    # For each row, the lowest and the highest graph that it draws on.
-    spans: list[tuple[Tensor, Tensor]] = []
-    mixed = False
+    # For each row, the lowest and the highest graph whose features reach it.
+    spans: list[Tensor] = []
+    nothing, mixed = batch.new_tensor([[-graphs], [-1]]), False  # the lowest is kept negated
     for step in program.steps:
         operation = step.operation
-        if isinstance(operation, Rows):
-            low, high = (end[operation.source] for end in spans[step.sources[0]])
-            low = low.new_full((step.rows,), graphs).scatter_reduce_(
-                0, operation.target, low, "amin"
-            )
-            high = high.new_full((step.rows,), -1).scatter_reduce_(
-                0, operation.target, high, "amax"
-            )
-        elif step.sources:
-            low = torch.stack([spans[source][0] for source in step.sources]).amin(0)
-            high = torch.stack([spans[source][1] for source in step.sources]).amax(0)
-        if step.owner is not None:
-            if isinstance(operation, Hop):
-                virtual = (step.owner >= program.nodes) & (high >= 0)
-                nodes[step.owner[virtual]] = high[virtual]
-                mixed |= bool(((low < nodes[step.owner]) | (high > nodes[step.owner])).any())
-            low = high = nodes[step.owner]
-        spans.append((low, high))
-    low, high = spans[-1]
-    return Membership(graphs, nodes, high, mixed or bool((low < high).any()))
+        if not step.sources:
+            span = torch.stack([-nodes[step.owner], nodes[step.owner]])
+        elif isinstance(operation, Rows):
+            sent = spans[step.sources[0]][:, operation.source]
+            if operation.weight is not None:
+                sent = sent.where(operation.weight.any(1), nothing)
+            target = operation.target.expand(2, -1)
+            span = nothing.repeat(1, step.rows).scatter_reduce_(1, target, sent, "amax")
+        else:
+            span = torch.stack([spans[source] for source in step.sources]).amax(0)
+        if isinstance(operation, Scale):  # Masks cut padding off.
+            span = span.where(operation.factor.any(1), nothing)
+        if isinstance(operation, Hop):
+            assert step.owner is not None
+            reached = span[1] >= 0
+            virtual = reached & (step.owner >= program.nodes)
+            nodes[step.owner[virtual]] = span[1, virtual]
+            mixed |= bool((reached & (span.abs() != nodes[step.owner]).any(0)).any())
+        spans.append(span)
+    (low, rows), last = spans[-1], program.steps[-1]
+    mixed |= bool((-low < rows).any())
+    if last.owner is not None:
+        rows = nodes[last.owner]
+    elif last.rows == graphs:  # A graph that gives nothing to its row still has it.
+        rows = rows.where(rows >= 0, torch.arange(graphs, device=rows.device))
+    return Membership(graphs, nodes, rows.clamp(min=0) if graphs == 1 else rows, mixed)
 
 
 def _pooled_batch(program: Program) -> Tensor:

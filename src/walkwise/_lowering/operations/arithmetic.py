@@ -15,6 +15,16 @@ from walkwise._lowering.operations.activations import activation
 Term = tuple[Signal | None, Any, Tensor | float]  # a signal, its value, and a factor
 
 
+def _has_pairs(cx: Lowering) -> bool:
+    """Whether the current operation takes an adjacency matrix, as in ``A[:, :, None] * H``."""
+    return len(cx.shape) > 2 and any(
+        not parent.trace
+        and parent.value.shape[-3:] == (cx.shape[-2], cx.shape[-2], 1)
+        and cx.origins.receivers(parent) is not None
+        for parent in cx.node.parents()
+    )
+
+
 def weighted_sum(cx: Lowering, *terms: Term) -> Signal | None:
     """Σ factor·value in the shape of the current result. Terms with no signal are bias."""
     shape, signals = cx.shape, [signal for signal, _, _ in terms if signal]
@@ -23,7 +33,12 @@ def weighted_sum(cx: Lowering, *terms: Term) -> Signal | None:
     like = next((signal for signal in signals if signal.shape == shape), None)
     total = cx.merge(
         [
-            cx.scale(cx.broadcast(signal, shape, like or signals[at - 1]), factor)
+            cx.scale(
+                cx.broadcast(
+                    signal, shape, like or signals[at - 1], pairs=not like and _has_pairs(cx)
+                ),
+                factor,
+            )
             for at, (signal, factor) in enumerate((s, f) for s, _, f in terms if s)
         ]
     )
@@ -102,6 +117,9 @@ def negate(cx: Lowering, x: Node) -> Signal | None:
 @rule("mul")
 def multiply(cx: Lowering, a: Any, b: Any) -> Signal | None:
     first, second = cx.factors(a, b)
+    if (signal := first or second) and signal.shape != cx.shape and not (first and second):
+        signal = cx.broadcast(signal, cx.shape, pairs=_has_pairs(cx))
+        first, second = (signal, None) if first else (None, signal)
     return product(cx, (first, value_of(a)), (second, value_of(b)), cx.shape)
 
 

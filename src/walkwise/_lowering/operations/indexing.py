@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from walkwise._capture.tape import Node
+from walkwise._capture.tape import CONSTANT, Node
 from walkwise._lowering.context import Lowering, rule, value_of
 from walkwise._lowering.draft import How, Signal
 from walkwise._lowering.layout import NoRuleError
@@ -21,8 +21,8 @@ def _is_row(cx: Lowering, signal: Signal, dim: int, index: Node) -> bool:
         if signal.shape[dim] == 1 and signal.value.rows == 1:
             return True
         raise NoRuleError(
-            "it indexes an axis of features by node ids; the features must have nodes on their "
-            "first axis"
+            f"it indexes axis {dim} of {list(signal.shape)} by node ids, but that axis does not "
+            "come from the first axis of the features"
         )
     return is_row
 
@@ -186,6 +186,22 @@ def index_reduce(
 ) -> Signal | None:
     dim %= base.value.dim()
     return _reduce_into(cx, base, dim, value_of(index), index, source, reduce, **options)
+
+
+@rule("segment_reduce")
+def segment_reduce(
+    cx: Lowering, x: Node, reduce: str, *, lengths: Node | None = None, offsets: Node | None = None,
+    axis: int = 0, initial: float | None = None, **_: Any,
+) -> Signal | None:  # fmt: skip
+    index = lengths or offsets
+    assert index is not None
+    counts = index.value if lengths else index.value.diff()
+    ids = torch.repeat_interleave(counts) if counts.dim() == 1 else None
+    start = Node(CONSTANT, (), {}, x.value.new_full(cx.shape, initial or 0))
+    reduce = {"max": "amax", "min": "amin"}.get(reduce, reduce)
+    return _reduce_into(
+        cx, start, axis, ids, index, x, reduce, reduce != "mean" and initial is not None
+    )
 
 
 @rule("scatter")

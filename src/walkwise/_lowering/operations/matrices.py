@@ -58,7 +58,9 @@ def _over_rows(cx: Lowering, signal: Signal, weight: Tensor, index: Node) -> Sig
     batch = [at for at, (_, is_row) in enumerate(runs) if is_row]
     heads = [at for at, (_, is_row) in enumerate(runs) if not is_row]
     weight = weight.reshape(*(size for size, _ in runs), k, n)
-    weight = weight.permute(*batch, -2, -1, *heads).reshape(extent(dims[:-2], True), k, n, -1)
+    weight = weight.permute(*batch, -2, -1, *heads).reshape(
+        extent(dims[:-2], True), k, n, extent(dims[:-2], False)
+    )
     graph, source, target = weight.ne(0).any(3).nonzero().unbind(1)
     weight = cx.own(weight[graph, source, target])
     if (between := extent(dims[-2:-1], True)) != 1:
@@ -73,7 +75,7 @@ def _over_columns(cx: Lowering, signal: Signal, weight: Tensor) -> Signal:
     dims, matrix = signal.dims, weight.mT
     blocks = extent(dims[:-1], False)
     if blocks != 1:
-        each = matrix.reshape(-1, *matrix.shape[-2:])
+        each = matrix if matrix.dim() > 2 else matrix.unsqueeze(0)
         matrix = torch.block_diag(*each.repeat_interleave(blocks // len(each), 0))
     elif matrix.dim() > 2:
         matrix = matrix[0]
@@ -152,6 +154,19 @@ def sparse_reduce(cx: Lowering, matrix: Node, x: Node, reduce: str) -> Signal | 
     return _sparse(cx, matrix, x, reduce)
 
 
+def _is_pointwise(
+    weight: Node,
+    _: Any,
+    stride: list[int],
+    padding: list[int],
+    __: Any,
+    transposed: bool,
+    ___: Any,
+    groups: int,
+) -> bool:
+    return {*weight.value.shape[2:], *stride, groups} == {1} and not any(padding) and not transposed
+
+
 @rule("convolution", "avg_pool2d", "_adaptive_avg_pool2d")
 def window(cx: Lowering, x: Node, *rest: Any) -> Signal | None:
     """A linear map within each row, with one path for each pair: read off from unit vectors."""
@@ -160,6 +175,13 @@ def window(cx: Lowering, x: Node, *rest: Any) -> Signal | None:
         raise NoRuleError("its weights depend on the features")
     if signal is None:
         return None
+    if cx.node.op.name == "convolution" and _is_pointwise(*rest):
+        order = [0, *range(2, len(cx.shape)), 1]
+        moved, (weight, bias) = cx.permute(signal, order), rest[:2]
+        if not any(is_row for _, is_row in moved.dims[-1]):
+            moved = _over_columns(cx, moved, weight.value.flatten(1).t())
+            moved = moved if bias is None else cx.shift(moved, bias.value)
+            return cx.permute(moved, [order.index(at) for at in range(len(order))])
     width = signal.value.width
     if signal.value.rows != signal.shape[0] or extent(signal.dims[1:], True) != 1:
         raise NoRuleError("it slides over nodes")

@@ -155,7 +155,9 @@ def concatenate(cx: Lowering, parts: list[Node], dim: int = 0) -> Signal | None:
     if len(kinds) > 1 or any(len(signal.dims[dim]) > 1 for signal in live):
         raise NoRuleError("it joins nodes with features")
     is_row = (
-        kinds.pop() if kinds else cx.runs_over_rows(live[0], dim, if_single=live[0].value.summary)
+        kinds.pop()
+        if kinds
+        else cx.runs_over_rows(live[0], dim, if_single=live[0].value.summary or len(shape) == 2)
     )
     placed, start = [], 0
     for value, signal in zip(values, signals, strict=True):
