@@ -204,7 +204,7 @@ def cat(flows):
     return sum(parts[1:], parts[0])
 
 
-def _shares(flow, rule, hops):
+def _shares(flow, rule, hops, is_output):
     """For each bundle of paths, the part of its neuron's relevance that each path gets."""
     at = hops - 1 if flow.owner is None else max(flow.depth - 1, 0)
     b = flow.bias + flow.shift
@@ -216,6 +216,8 @@ def _shares(flow, rule, hops):
         kept = b + gamma * np.maximum(b, 0)
     else:
         gamma = rule.gamma[at] if isinstance(rule.gamma, tuple) else rule.gamma
+        if rule.head is not None and (is_output or flow.owner is None):
+            gamma = rule.head
         b = flow.bias if rule.bias == "absorb" else np.zeros_like(b)
         s = np.sign(flow.sum_paths(lambda p: p.activation * p.weight) + b)
 
@@ -254,7 +256,7 @@ class Naive:
                 self.inputs.append(relevance.sum(0).reshape(neurons.value.shape))
             for part in neurons.flows:
                 bundles = zip(
-                    part.padded(neurons.depth).paths, _shares(part, rule, self.depth), strict=True
+                    part.padded(neurons.depth).paths, _shares(part, rule, self.depth, neurons is top), strict=True
                 )
                 for paths, share in bundles:
                     source = paths.source

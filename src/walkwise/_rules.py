@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from walkwise._errors import InvalidArgumentError
+from walkwise._program.program import Step
 
 
 class Sums(NamedTuple):
@@ -46,6 +47,10 @@ def _shares(denominator: Tensor, tilt: Tensor | float) -> Shares:
     return Shares(inverse, inverse * tilt)
 
 
+def _is_gamma(value: object) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) < math.inf
+
+
 @dataclass(frozen=True)
 class Gamma:
     """The γ rule for signed activations: it favours the paths that agree with their neuron's sign.
@@ -55,20 +60,26 @@ class Gamma:
             the first hop then take the first, and the head takes the last.
         bias: ``"ignore"`` shares all of a neuron's relevance among its paths. ``"absorb"`` lets
             the bias keep its share; the shift of a BatchNorm does not count as bias there.
+        head: γ for the layers behind the readout and for the output layer; None keeps `gamma`.
     """
 
     gamma: float | Sequence[float] = 1.0
     bias: Literal["ignore", "absorb"] = "ignore"
+    head: float | None = None
 
     def __post_init__(self) -> None:
         given = self.gamma.tolist() if hasattr(self.gamma, "tolist") else self.gamma
         values = list(given) if isinstance(given, Iterable) else [given]
-        if not values or not all(isinstance(v, Real) and 0 <= float(v) < math.inf for v in values):
+        if not values or not all(map(_is_gamma, values)):
             raise InvalidArgumentError(
                 f"gamma must be a finite number of at least 0, or one for each hop; got {given!r}"
             )
         if self.bias not in ("ignore", "absorb"):
             raise InvalidArgumentError(f"bias must be 'ignore' or 'absorb'; got {self.bias!r}")
+        if self.head is not None and not _is_gamma(self.head):
+            raise InvalidArgumentError(
+                f"head must be a finite number of at least 0, or None; got {self.head!r}"
+            )
         numbers = tuple(map(float, values))
         object.__setattr__(self, "gamma", numbers if isinstance(given, Iterable) else numbers[0])
 
@@ -95,6 +106,13 @@ class Rule:
     @property
     def counts_batch_norm_shift(self) -> bool:
         return not (isinstance(self.given, Gamma) and self.given.bias == "absorb")
+
+    def gamma(self, step: Step, *, is_output: bool) -> float:
+        """For the layer that ends in this step."""
+        own = self.given.head if isinstance(self.given, Gamma) else None
+        if own is not None and (is_output or step.owner is None):
+            return float(own)
+        return self.head if step.owner is None else self.gammas[step.depth]
 
     def shares(self, sums: Sums, gamma: float) -> Shares:
         tilt = gamma / (2 + gamma)

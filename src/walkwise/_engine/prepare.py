@@ -66,7 +66,7 @@ def prepare(program: Program, rule: Rule) -> Prepared:
     for at, activation, flow in layers(prepared):
         step = program.steps[at]
         _check(step, activation, flow, program.precision)
-        gamma = rule.head if step.owner is None else rule.gammas[step.depth]
+        gamma = rule.gamma(step, is_output=at == len(program.steps) - 1)
         sums = Sums(flow.signed, flow.magnitude, flow.bias, activation.before)
         prepared.shares[at] = rule.shares(sums, gamma)
     return prepared
