@@ -8,16 +8,19 @@ import itertools
 import platform
 import statistics
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
 from rich.console import Console
 from rich.table import Table
+from torch_geometric import nn as gnn
 
 import walkwise as ww
 from benchmarks import paper
 from benchmarks.baselines import ForwardHook
-from benchmarks.workloads import POSTER, connected_sets, other_workloads, paper_workload
+from benchmarks.workloads import POSTER, Pooled, connected_sets, other_workloads, paper_workload
 
 NAIVE_WALKS = 200  # Beyond this many, the naive time is extrapolated from them.
 
@@ -113,6 +116,36 @@ def ratio_table(title, workloads, rule, rounds):
     return table
 
 
+def search_table(rounds):
+    table = Table("Work", "Model", "Walks", "Rule", "explain + work, G", title="Searches")
+    molecule = paper_workload("gin-3-mutag")
+    deep = gnn.GIN(molecule.inputs[0].shape[1], 32, 7)
+    jobs = [
+        ("order at α = 0.5", "gin-3-mutag", molecule, lambda rel: rel.order(0.5)),
+        ("top 100 walks", "gin-7-ba2motif", paper_workload("gin-7-ba2motif"), proven_top),
+        (
+            "top 100 walks",
+            "GIN-7, random, MUTAG",
+            replace(molecule, model=Pooled(deep)),
+            proven_top,
+        ),
+        ("top 3 sets of 5", "gin-3-mutag", molecule, lambda rel: rel.top_subgraphs(5)),
+    ]
+    for (what, name, work, job), rule in itertools.product(jobs, ("paper", None)):
+        explain = partial(ww.explain, work.model, *work.inputs, target=0, rule=rule)
+        job(explain())
+        t = seconds(rounds, G=(partial(gradient_pass, work), 20), job=(lambda: job(explain()), 2))  # noqa: B023
+        table.add_row(
+            what, name, f"{len(explain().walks()):,}", rule or "default", f"{t['job'] / t['G']:.1f}"
+        )
+    return table
+
+
+def proven_top(rel):
+    if not rel.top_walks(100).exact:
+        raise RuntimeError("the search ran out of budget")
+
+
 def draw(path, rounds):
     from matplotlib.figure import Figure
 
@@ -145,7 +178,7 @@ def draw(path, rounds):
 
 
 def main():
-    parts = ["poster", "paper", "default", "others", "figure"]
+    parts = ["poster", "paper", "default", "others", "search", "figure"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--rounds", type=int, default=7, help="timings of which to take the median")
@@ -169,6 +202,8 @@ def main():
         console.print(
             ratio_table("Other layers, default rule", other_workloads(), None, options.rounds)
         )
+    if "search" in options.only:
+        console.print(search_table(options.rounds))
     if "figure" in options.only:
         draw(options.figure, options.rounds)
         console.print(f"Wrote {options.figure}")

@@ -86,6 +86,15 @@ def connected_sets(edge_index, size, count, seed=0):
     return sets
 
 
+class Pooled(nn.Module):
+    def __init__(self, body):
+        super().__init__()
+        self.body = body.eval()
+
+    def forward(self, x, edge_index):
+        return gnn.global_add_pool(self.body(x, edge_index), None)
+
+
 class _Stack(nn.Module):
     def __init__(self, convs, width):
         super().__init__()

@@ -14,7 +14,8 @@ if _TYPE_CHECKING:
     from walkwise._api.check import Report, check
     from walkwise._api.explain import explain
     from walkwise._api.extending import frozen, register_rule
-    from walkwise._api.relevance import Relevance, Walks
+    from walkwise._api.relevance import Relevance
+    from walkwise._api.results import Subgraphs, Walks
     from walkwise._rules import Gamma
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "InvalidArgumentError",
     "Relevance",
     "Report",
+    "Subgraphs",
     "UnsupportedModelError",
     "Walks",
     "WalkwiseError",
@@ -36,7 +38,8 @@ __all__ = [
 _HOMES = {
     "Gamma": "_rules",
     "Relevance": "_api.relevance",
-    "Walks": "_api.relevance",
+    "Subgraphs": "_api.results",
+    "Walks": "_api.results",
     "Report": "_api.check",
     "check": "_api.check",
     "explain": "_api.explain",

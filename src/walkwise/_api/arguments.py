@@ -4,6 +4,7 @@ import operator
 import reprlib
 from collections.abc import Iterable, Mapping
 from itertools import chain
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,24 @@ def checked_alpha(alpha: Any) -> float:
     except (TypeError, ValueError, RuntimeError):
         pass
     raise InvalidArgumentError(f"alpha must be a number from 0 to 1; got {alpha!r}")
+
+
+def checked_alphas(alphas: Any) -> list[float]:
+    if not isinstance(alphas, Iterable):
+        raise InvalidArgumentError(f"alphas must be several numbers from 0 to 1; got {alphas!r}")
+    return list(map(checked_alpha, alphas))
+
+
+def checked_count(name: str, count: Any) -> int:
+    if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
+        raise InvalidArgumentError(f"{name} must be an integer of at least 1; got {count!r}")
+    return int(count)
+
+
+def checked_choice(name: str, choice: Any, choices: tuple[str, ...]) -> str:
+    if not isinstance(choice, str) or choice not in choices:
+        raise InvalidArgumentError(f"{name} must be one of {list(choices)}; got {choice!r}")
+    return choice
 
 
 def _out_of_range(node: int, count: int, where: str = "") -> InvalidArgumentError:

@@ -1,40 +1,27 @@
 """The result of `explain`."""
 
+import math
 import operator
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 from torch import Tensor
 
-from walkwise._api.arguments import checked_alpha, node_set, node_sets, walk_nodes
+from walkwise._api import searching
+from walkwise._api.arguments import checked_alpha, checked_choice, node_set, node_sets, walk_nodes
+from walkwise._api.results import Subgraphs, Walks
 from walkwise._api.solved import Solved
 from walkwise._api.summary import summarise
 from walkwise._api.view import View
 from walkwise._engine.sets import Sets
 from walkwise._errors import GraphIndexError, InvalidArgumentError
-from walkwise._queries.walks import table
 from walkwise._rules import Gamma
 
 Nodes = Iterable[int] | Iterable[bool] | Tensor
 NodeSet = Nodes | Mapping[str, Nodes]
-
-
-@dataclass(frozen=True, eq=False)
-class Walks:
-    """A table of walks.
-
-    Attributes:
-        nodes: ``[W, L + 1]``, from the input side to the output side.
-        relevance: ``[W]``.
-    """
-
-    nodes: Tensor
-    relevance: Tensor
-
-    def __len__(self) -> int:
-        return len(self.relevance)
+By = Literal["positive", "negative", "absolute"]
 
 
 class Relevance:
@@ -92,7 +79,7 @@ class Relevance:
         """``[Q]``: `subgraph` of a list of sets, of ids ``[Q, k]`` or of masks ``[Q, N]``."""
         view = self._view
         starts, members = node_sets(sets, view.types)
-        checked = Sets(starts, members if view.ids is None else view.ids[members])
+        checked = Sets(starts, view.inward_array(members))
         return self._solved.engine.subgraphs(checked, checked_alpha(alpha))
 
     def walk(self, nodes: Iterable[int] | Iterable[tuple[str, int]] | Tensor) -> float:
@@ -105,15 +92,69 @@ class Relevance:
         """All walks, in lexicographic order. They are counted first, and refused past `limit`."""
         if not isinstance(limit, int | float) or not limit >= 0:
             raise InvalidArgumentError(f"limit must be a number of at least 0; got {limit!r}")
-        solved = self._solved
-        counts = self._view.only(solved.walk_counts)
+        counts = self._view.walk_counts
         if (count := float(counts.sum())) > limit:
             raise InvalidArgumentError(
-                f"there are up to {count:,.0f} walks, and the limit is {limit:,}; subgraph, nodes "
-                "and edges need no list of them, or pass a higher limit="
+                f"there are up to {count:,.0f} walks, and the limit is {limit:,}; top_walks and "
+                "subgraph need no list of them, or pass a higher limit="
             )
-        nodes, relevance = table(solved.prepared, solved.shared, counts)
-        return Walks(self._view.outward(nodes), relevance)
+        nodes, relevance = self._solved.lister.table(counts)
+        return self._walks(self._view.outward(nodes), relevance, exact=True)
+
+    def top_walks(self, k: int, by: By = "positive", budget: int = 100_000) -> Walks:
+        """The `k` best walks, best first, found without listing the others.
+
+        The search keeps at most `budget` partial walks of each length. `.exact` says whether that
+        was enough to prove the result.
+        """
+        return self._walks(*searching.top_walks(self._view, k, by, budget))
+
+    def _walks(self, nodes: Tensor, relevance: Tensor, exact: bool) -> Walks:
+        total = self.total
+        return Walks(nodes, relevance, exact, float(relevance.sum()) / total if total else math.nan)
+
+    def top_subgraphs(
+        self, size: int, k: int = 3, by: By = "positive", alpha: float = 0.0, budget: int = 200_000
+    ) -> Subgraphs:
+        """The best connected set of `size` nodes, the best that does not overlap it, and so on.
+
+        There are at most `k`. All connected sets are tried while growing them by one node makes
+        at most `budget` candidates, and beyond that only the best grow; `.exact` says which.
+        """
+        return searching.top_subgraphs(self._view, size, k, by, alpha, budget)
+
+    def order(
+        self,
+        alpha: float = 0.0,
+        mode: Literal["activation", "pruning"] = "activation",
+        *,
+        progress: bool = True,
+    ) -> Tensor:
+        """``[N]``: all node ids in greedy order, with ties to the lowest id.
+
+        Activation adds the node that makes the set most relevant. Pruning removes the node that
+        keeps the rest closest to `total`, so it starts with the least important. The slow method
+        for large graphs shows a progress bar.
+        """
+        return searching.order(self._view, alpha, mode, progress)
+
+    def alpha_curve(self, nodes: NodeSet, alphas: Iterable[float] | None = None) -> Tensor:
+        """`subgraph` at each of `alphas`, by default 0, 0.05, …, 1, at the cost of L + 1 of them."""
+        view = self._view
+        return searching.alpha_curve(view, view.inward(node_set(nodes, view.types)), alphas)
+
+    def interaction(self, a: NodeSet, b: NodeSet, kind: Literal["both", "only"] = "both") -> float:
+        """The relevance of the walks that touch both sets, or with ``"only"``, `a` and not `b`."""
+        return float(self.interactions([a, b], kind)[0, 1])
+
+    def interactions(
+        self, groups: Iterable[NodeSet] | Tensor, kind: Literal["both", "only"] = "both"
+    ) -> Tensor:
+        """``[Q, Q]``: `interaction` of group i with group j."""
+        view = self._view
+        starts, members = node_sets(groups, view.types)
+        ids = view.inward_array(members).tolist()
+        return searching.interactions(view, [ids[a:b] for a, b in pairwise(starts)], kind)
 
     def features(self) -> Any:
         """The relevance of each input feature, shaped like `x`."""
@@ -153,13 +194,11 @@ class Relevance:
         its positions; both sum to `total`. ``"touch"`` sums the walks that visit the node.
         """
         solved, view = self._solved, self._view
-        if mode == "start":
+        if checked_choice("mode", mode, ("start", "mean", "touch")) == "start":
             return view.per_node(solved.starts)
         if mode == "mean":
             return view.per_node(solved.without_virtual(solved.positions.mean(0)))
-        if mode != "touch":
-            raise InvalidArgumentError(f"mode must be 'start', 'mean' or 'touch'; got {mode!r}")
-        ids = np.arange(view.nodes) if view.ids is None else view.ids[: view.nodes]
+        ids = view.inward_array(np.arange(view.nodes))
         values = solved.program.output.new_zeros(solved.program.nodes)
         values[ids] = solved.engine.subgraphs(Sets(np.arange(len(ids) + 1), ids), 1.0)
         return view.per_node(values)

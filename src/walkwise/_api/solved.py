@@ -12,7 +12,7 @@ from walkwise._engine.sets import Engine
 from walkwise._errors import InvalidArgumentError
 from walkwise._lowering.output import Explained
 from walkwise._program.graph import Graph
-from walkwise._queries import batches, marginals, walks
+from walkwise._queries import batches, bounds, marginals, walks
 
 
 class Solved:
@@ -49,8 +49,12 @@ class Solved:
         return marginals.by_edge(self.prepared, self.shared, self.graph)
 
     @cached_property
-    def walk_counts(self) -> Tensor:
-        return walks.count_by_last_node(self.program)
+    def lister(self) -> walks.Lister:
+        return walks.Lister(self.prepared, self.shared)
+
+    @cached_property
+    def bounds(self) -> dict[int, Tensor]:
+        return bounds.at_positions(self.prepared)
 
     @cached_property
     def membership(self) -> batches.Membership:

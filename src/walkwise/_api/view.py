@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from walkwise._api.arguments import Types
 from walkwise._api.solved import Solved
+from walkwise._engine.compiled import CompiledEngine
+from walkwise._engine.kernels import Floats, Ints
 from walkwise._program.graph import EdgeSet
 
 
@@ -28,7 +29,7 @@ class View:
         return self.solved.membership.nodes == self.graph
 
     @cached_property
-    def ids(self) -> NDArray[np.int64] | None:
+    def ids(self) -> Ints | None:
         """The run's id of each node in view, virtual ones last; None if they are the same."""
         return None if self.graph is None else self._mask.nonzero().flatten().numpy(force=True)
 
@@ -75,9 +76,46 @@ class View:
     def of_edges(self, values: Tensor, edges: EdgeSet) -> Tensor:
         return self.keep(values, edges.index[1])
 
-    def only(self, values: Tensor) -> Tensor:
-        """``[all nodes]``, with zero outside the view."""
-        return values if self.graph is None else values * self._mask.to(values.device)
+    def inward_array(self, nodes: Ints) -> Ints:
+        return nodes if self.ids is None else self.ids[nodes]
+
+    @cached_property
+    def walk_counts(self) -> Tensor:
+        """``[all nodes]``: how many walks end on each, with zero outside the view."""
+        counts = self.solved.lister.counts
+        return counts if self.graph is None else counts * self._mask.cpu()
+
+    @cached_property
+    def table(self) -> tuple[Ints, Floats]:
+        """The walks that have relevance, in no order, for the searches."""
+        engine, counts = self.solved.engine, self.walk_counts
+        if isinstance(engine, CompiledEngine):
+            nodes, relevance = engine.nonzero_walks(
+                np.flatnonzero(counts.numpy()), int(counts.sum())
+            )
+        else:
+            nodes, relevance = (part.numpy(force=True) for part in self.solved.lister.table(counts))
+        nodes = nodes if self.ids is None else np.searchsorted(self.ids, nodes)
+        return nodes, relevance.astype(np.float64, copy=False)
+
+    def _undirected(self, parts: list[Ints]) -> Ints:
+        pairs = np.concatenate(parts, 1)
+        if self.ids is not None:
+            pairs = np.searchsorted(self.ids, pairs[:, np.isin(pairs, self.ids).all(0)])
+        pairs = pairs[:, pairs[0] != pairs[1]]
+        keys = np.unique(np.concatenate([pairs, pairs[::-1]], 1).T @ [self.all_nodes, 1])
+        return np.array(np.divmod(keys, self.all_nodes))
+
+    @cached_property
+    def moves(self) -> Ints:
+        """``[2, pairs]``: the nodes that some walk goes between, in both directions."""
+        return self._undirected(self.solved.lister.moves)
+
+    @cached_property
+    def links(self) -> Ints:
+        """The same for the user's edges, or for the model's moves where there is no list."""
+        lists = [edges.index.numpy(force=True) for edges in self.solved.graph.edge_sets]
+        return self._undirected(lists) if lists else self.moves[:, (self.moves < self.nodes).all(0)]
 
     @property
     def output(self) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 from walkwise._engine.prepare import Channels, Prepared
 from walkwise._engine.schedule import Link, SharedMessages, schedule
 from walkwise._engine.sets import Sets
-from walkwise._engine.tagged import Message, Runner, combine
+from walkwise._engine.tagged import Message, Runner, combine, each
 from walkwise._program.operations import Rows
 
 # The most elements that a message of one chunk of sets may have.
@@ -35,15 +35,15 @@ class BatchedEngine:
     @cached_property
     def _elements(self) -> tuple[int, int]:
         """Bounds on a message's elements: for a whole graph, and for each node of a set."""
-        whole = each = 1
+        whole = per_node = 1
         for step in self._program.steps:
             if step.owner is not None and step.rows:
                 operation, owner = step.operation, step.owner
                 if isinstance(operation, Rows) and len(operation.target):
                     owner = owner[operation.target]
                 whole = max(whole, 4 * step.width * max(len(owner), step.rows))
-                each = max(each, 2 * step.width * int(torch.bincount(owner).max()))
-        return whole, each
+                per_node = max(per_node, 2 * step.width * int(torch.bincount(owner).max()))
+        return whole, per_node
 
     def subgraph(self, nodes: list[int], alpha: float) -> float:
         sets = Sets(np.array([0, len(nodes)]), np.array(nodes, np.int64))
@@ -51,9 +51,9 @@ class BatchedEngine:
 
     def subgraphs(self, sets: Sets, alpha: float) -> Tensor:
         sizes = np.diff(sets.starts)
-        elements, each = self._elements
+        elements, per_node = self._elements
         if not alpha and not self._program.virtual_nodes:
-            elements = min(elements, each * int(sizes.max(initial=1)))
+            elements = min(elements, per_node * int(sizes.max(initial=1)))
         chunk = max(1, MESSAGE_ELEMENTS // elements)
         out = self._like.new_zeros(len(sizes))
         for first in range(0, len(sizes), chunk):
@@ -93,7 +93,9 @@ class BatchedEngine:
             seeded = Message(tags[asker], rows, values)
             return seeded if message is None else combine([message, seeded], step.rows)
 
-        for tag, relevance in runner.run(self._links, visit, None if alpha else counts_as_inside):
+        for tag, relevance in runner.run(
+            self._links, each(visit), None if alpha else counts_as_inside
+        ):
             out.index_add_(0, tag, relevance)
 
     def walk(self, nodes: list[int]) -> float:
@@ -106,4 +108,4 @@ class BatchedEngine:
                 return Message(tags, rows, seed_rows(seeds[at], rows))
             return None if message is None else message.take(runner.owner(at)[message.rows] == node)
 
-        return sum((float(part.sum()) for _, part in runner.run(self._links, visit)), 0.0)
+        return sum((float(part.sum()) for _, part in runner.run(self._links, each(visit))), 0.0)

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from walkwise._engine import kernels
+from walkwise._engine.kernels import Floats, Ints
+from walkwise._engine.listing import list_walks
 from walkwise._engine.packing import Packed, pack, with_seeds
 from walkwise._engine.prepare import Channels, Prepared
 from walkwise._engine.schedule import Link, SharedMessages, schedule
@@ -31,6 +33,9 @@ class _Scratch:
             16 * len(packed.code) * packed.widest + 2 * SLACK, packed.floats.dtype
         )
 
+    def grow(self) -> None:
+        self.arena = np.empty(4 * len(self.arena), self.arena.dtype)
+
 
 class _Plan:
     """A packed schedule with its seeds."""
@@ -38,7 +43,7 @@ class _Plan:
     def __init__(self, packed: Packed, links: list[Link], messages: dict[int, Channels]) -> None:
         self.packed, self.links, self.messages = packed, links, messages
         code, seeds = with_seeds(packed, links, messages)
-        self._arrays = code, packed.ints, packed.floats, seeds
+        self.arrays = code, packed.ints, packed.floats, seeds
         self._idle: list[_Scratch] = []
 
     def run(
@@ -57,12 +62,12 @@ class _Plan:
             scratch = _Scratch(self.packed)
         while True:
             first = kernels.answer(
-                *self._arrays, scratch.marks, scratch.arena,
+                *self.arrays, scratch.marks, scratch.arena,
                 sets, out, first, last, alpha, base, as_walks,
             )  # fmt: skip
             if first == last:
                 break
-            scratch.arena = np.empty(4 * len(scratch.arena), scratch.arena.dtype)
+            scratch.grow()
         self._idle.append(scratch)
 
 
@@ -106,6 +111,21 @@ class CompiledEngine:
         else:
             plan.run(flat, out, 0, count, alpha, base)
         return torch.from_numpy(out).to(self._prepared.program.output.dtype)
+
+    def nonzero_walks(self, ends: Ints, most: int) -> tuple[Ints, Floats]:
+        """The nodes and relevance of the walks, at most `most`, that end on these nodes."""
+        plan = self._plan("walk", self._shared.last)
+        nodes, relevance = (
+            np.empty((most, self._prepared.program.depth + 1), np.int64),
+            np.empty(most),
+        )
+        scratch = _Scratch(plan.packed)
+        scratch.marks[kernels.STATUS :][: plan.packed.ints[kernels.ALL_NODES]] = kernels.INSIDE
+        while (
+            found := list_walks(*plan.arrays, scratch.marks, scratch.arena, ends, nodes, relevance)
+        ) < 0:
+            scratch.grow()
+        return nodes[:found], relevance[:found]
 
     def walk(self, nodes: list[int]) -> float:
         out = np.empty(1)

@@ -38,8 +38,8 @@ NODES, ALL_NODES, HOPS, CHOSEN, ACTIVE = range(5)
 TOP, FULL, STATUS = range(3)
 OUTSIDE, INSIDE, VIRTUAL = range(3)
 
-_FAST = {"reassoc", "contract", "nsz"}
-_inline = njit(inline="always", fastmath=_FAST, error_model="numpy")
+FAST = {"reassoc", "contract", "nsz"}
+_inline = njit(inline="always", fastmath=FAST, error_model="numpy")
 
 
 @_inline
@@ -232,7 +232,37 @@ def _finish(link: Ints, floats: Floats, marks: Ints, arena: Floats) -> float:
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
+@_inline
+def follow(
+    link: Ints, ints: Ints, floats: Floats, seeds: Floats, marks: Ints, arena: Floats,
+    chosen: int, alpha: float, factor: float, only: int,
+) -> float:  # fmt: skip
+    """Runs one link. Returns the relevance that it brings to the input."""
+    states = 2 if alpha > 0 else 1
+    size, total = 2 * states * link[READ_WIDTH], 0.0
+    if link[KIND] == VISIT:
+        _visit(link, ints, seeds, marks, arena, size, chosen, alpha, factor, only)
+    elif link[KIND] == ROWS:
+        _spread(link, ints, floats, marks, arena, size)
+    elif link[KIND] == FINISH:
+        total = _finish(link, floats, marks, arena)
+    else:
+        _within_rows(link, ints, floats, marks, arena, states)
+    return total
+
+
+@_inline
+def clear(code: Ints, marks: Ints, first: int, last: int) -> None:
+    """Empties the buffers that these links write."""
+    for at in range(first, last):
+        if code[at, KIND] != FINISH:
+            write, rows = code[at, WRITE], code[at, WRITE_ROWS]
+            for k in range(marks[write]):
+                marks[write + 1 + marks[write + 1 + rows + k]] = 0
+            marks[write] = 0
+
+
+@njit(cache=True, nogil=True, fastmath=FAST, error_model="numpy")
 def answer(
     code: Ints,
     ints: Ints,
@@ -253,7 +283,6 @@ def answer(
     With `as_walks`, each set is the node of each position. Returns `last`, or the first q for
     which the arena was too small.
     """
-    states = 2 if alpha > 0 else 1
     for q in range(first, last):
         chosen = 0
         for k in range(sets[q], sets[q + 1]):
@@ -264,23 +293,12 @@ def answer(
         marks[TOP], marks[FULL] = 1, 0
         total = 0.0
         for at in range(code.shape[0]):
-            link = code[at]
-            size = 2 * states * link[READ_WIDTH]
+            link, factor, only = code[at], 1.0, -1
             if link[KIND] == VISIT:
                 factor = base ** (ints[HOPS] - link[COUNT])
                 only = sets[sets[q] + link[COUNT]] if as_walks else -1
-                _visit(link, ints, seeds, marks, arena, size, chosen, alpha, factor, only)
-            elif link[KIND] == ROWS:
-                _spread(link, ints, floats, marks, arena, size)
-            elif link[KIND] == FINISH:
-                total += _finish(link, floats, marks, arena)
-            else:
-                _within_rows(link, ints, floats, marks, arena, states)
-        for at in range(code.shape[0]):
-            write, rows = code[at, WRITE], code[at, WRITE_ROWS]
-            for k in range(marks[write]):
-                marks[write + 1 + marks[write + 1 + rows + k]] = 0
-            marks[write] = 0
+            total += follow(link, ints, floats, seeds, marks, arena, chosen, alpha, factor, only)
+        clear(code, marks, 0, code.shape[0])
         for k in range(chosen):
             node = marks[ints[CHOSEN] + k]
             marks[STATUS + node] = OUTSIDE if node < ints[NODES] else VIRTUAL

@@ -64,7 +64,10 @@ _KINDS = {
 
 
 def schedule(program: Program, *, every_visit: bool) -> list[Link]:
-    """The links, in order. Staying inside S needs no visit but the last position's, which seeds."""
+    """The links, in order. With every visit, those of one position stand together.
+
+    Staying inside S needs no visit but the last position's, which seeds.
+    """
     steps = program.steps
     consumers = Counter(source for step in steps for source in step.sources)
     buffers: dict[int, int] = {}
@@ -87,7 +90,15 @@ def schedule(program: Program, *, every_visit: bool) -> list[Link]:
             else:
                 buffers[source] = source
                 links.append(Link(kind, at, read, source))
+    if every_visit:
+        links.sort(key=lambda link: (-_position(program, link), link.kind is not Kind.VISIT))
     return links
+
+
+def _position(program: Program, link: Link) -> int:
+    """The position that a message has taken last when this link is done with it."""
+    step = program.steps[link.step]
+    return step.depth if step.is_position else step.depth + 1
 
 
 class Seeds(NamedTuple):

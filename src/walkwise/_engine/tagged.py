@@ -1,6 +1,7 @@
 """Sparse messages in torch: each row carries a tag, such as its question or its walk so far."""
 
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import torch
@@ -55,8 +56,13 @@ class Groups:
         return asker, self._order[torch.arange(len(asker), device=asker.device) + shift[asker]]
 
 
-Visit = Callable[[int, Message | None], Message | None]
+Visit = Callable[[dict[int, Message | None]], dict[int, Message | None]]
 Filter = Callable[[Tensor, Tensor], Tensor]
+
+
+def each(visit: Callable[[int, Message | None], Message | None]) -> Visit:
+    """A visit that takes one step at a time."""
+    return lambda messages: {at: visit(at, message) for at, message in messages.items()}
 
 
 class Runner:
@@ -85,30 +91,37 @@ class Runner:
         """Yields tags and their relevance, as they arrive at the inputs.
 
         Args:
-            visit: Takes a position step and the message that reached it, if any.
+            visit: Takes the steps of one position, each with the message that reached it, if any.
             allowed: Given tags and nodes, says whether a message may move there.
         """
         steps = self.prepared.program.steps
         last_read = {link.read: number for number, link in enumerate(links)}
         buffers: dict[int, list[Message]] = {}
-        for number, link in enumerate(links):
+
+        def read(number: int) -> Message | None:
+            link = links[number]
             parts = buffers.pop(link.read, [])
             if len(parts) > 1:
                 parts = [combine(parts, steps[link.step].rows)]
             if last_read[link.read] > number:
                 buffers[link.read] = parts
-            message = parts[0] if parts else None
-            if link.kind is Kind.VISIT:
-                message = visit(link.step, message)
-            elif message is None:
-                continue
-            elif link.kind is Kind.FINISH:
-                yield message.tags, self._relevance(link.step, message)[:, 0].sum(-1)
-                continue
-            else:
-                message = self._follow(link, message, allowed)
-            if message is not None:
-                buffers.setdefault(link.write, []).append(message)
+            return parts[0] if parts else None
+
+        def position(number: int) -> int | None:
+            return steps[links[number].step].depth if links[number].kind is Kind.VISIT else None
+
+        for visited, group in groupby(range(len(links)), position):
+            numbers = list(group)
+            taken = {} if visited is None else visit({links[n].step: read(n) for n in numbers})
+            for number in numbers:
+                link = links[number]
+                message = read(number) if visited is None else taken.get(link.step)
+                if message is None:
+                    continue
+                if link.kind is Kind.FINISH:
+                    yield message.tags, self._relevance(link.step, message)[:, 0].sum(-1)
+                else:
+                    buffers.setdefault(link.write, []).append(self._follow(link, message, allowed))
 
     def _relevance(self, at: int, message: Message) -> Tensor:
         operation = self.prepared.program.steps[at].operation
@@ -121,6 +134,8 @@ class Runner:
     def _follow(self, link: Link, message: Message, allowed: Filter | None) -> Message:
         operation = self.prepared.program.steps[link.step].operation
         tags, rows, values = message
+        if link.kind is Kind.VISIT:
+            return message
         if isinstance(operation, Activation):
             shares = torch.stack([share[rows] for share in self.prepared.shares[link.step]], 1)
             values = self._relevance(link.step, message).unsqueeze(2) * shares.unsqueeze(1)
@@ -131,7 +146,7 @@ class Runner:
             )
         elif isinstance(operation, Scale):
             factor = operation.factor
-            values = _weighted(values, factor[rows] if len(factor) > 1 else factor)
+            values = weighted(values, factor[rows] if len(factor) > 1 else factor)
         elif isinstance(operation, Rows):
             if link.step not in self._entries:
                 self._entries[link.step] = Groups(operation.target, operation.rows_out)
@@ -141,11 +156,11 @@ class Runner:
                 asker, entry = asker[keep], entry[keep]
             values = values[asker]
             if operation.weight is not None:
-                values = _weighted(values, operation.weight[entry])
+                values = weighted(values, operation.weight[entry])
             moved = Message(tags[asker], operation.source[entry], values)
             return combine([moved], operation.rows_in)
         return Message(tags, rows, values)
 
 
-def _weighted(values: Tensor, factor: Tensor) -> Tensor:
+def weighted(values: Tensor, factor: Tensor) -> Tensor:
     return scaled(values, torch.stack([factor, factor.abs()], 1).unsqueeze(1))
