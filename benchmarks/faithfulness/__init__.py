@@ -1,0 +1,1 @@
+"""How faithful walkwise's rules and other explainers are, on ordinary trained models."""
