@@ -1,7 +1,8 @@
 """Runs a model for its raw logits, and leaves it as it was."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from torch import Tensor, nn
@@ -31,11 +32,7 @@ class Runner:
 
     def __call__(self, data: Any) -> Tensor:
         call = bind(self._model, (data,), {})
-        paths = module_paths(call.model)
-        if self._first:
-            refuse_lazy(paths)
-        with borrowed(call.model, paths):
-            switch_off_caches(paths)
+        with without_caches(call.model) as paths:
             if not self._squashed:
                 return pick_output(call(), self._output).detach()
             logits, squashed = self._recorded(call, paths)
@@ -61,7 +58,19 @@ class Runner:
         return node.value, name is not None
 
 
-def refuse_lazy(paths: dict[nn.Module, str]) -> None:
+@contextmanager
+def without_caches(model: Model) -> Iterator[dict[nn.Module, str]]:
+    """Eval mode, no gradients and no caches, for a while. Gives the path of each module."""
+    module = getattr(model, "__self__", model)
+    assert isinstance(module, nn.Module)
+    paths = module_paths(module)
+    _refuse_lazy(paths)
+    with borrowed(module, paths):
+        _switch_off_caches(paths)
+        yield paths
+
+
+def _refuse_lazy(paths: dict[nn.Module, str]) -> None:
     for module, path in paths.items():
         if is_lazy(module):
             raise InvalidArgumentError(
@@ -70,7 +79,7 @@ def refuse_lazy(paths: dict[nn.Module, str]) -> None:
             )
 
 
-def switch_off_caches(paths: dict[nn.Module, str]) -> None:
+def _switch_off_caches(paths: dict[nn.Module, str]) -> None:
     """A layer with ``cached=True`` would answer for the graph that it saw first."""
     for module, path in paths.items():
         attributes = module.__dict__
