@@ -2,10 +2,14 @@
 
 1. A rule must be stable: on 95% of the examples no node holds more than `PEAK` times the output,
    and on 95% the total has the output's sign.
-2. It must follow the head more than `BASELINE` does, and mark more nodes negative. If no stable
-   rule does, this step is skipped.
+2. It must follow the head more than `BASELINE` does, and mark more nodes negative, each by
+   `MARGIN`. If no stable rule does, this step is skipped.
 3. Of those rules and the three modes, the pair with the best mean rank wins. Ranks are taken for
    each model and each of AUROC, AUAC and AUPC. The greedy order's α is ranked in the same way.
+
+Step 2 was first fixed without a margin. That chose `WITHOUT_MARGIN`, which passed by 0.01 and 0.02
+and so mends nothing. The margin and the last four candidates were added after those validation
+results, and before any test example was explained. The test reports both rules.
 """
 
 import numpy as np
@@ -13,6 +17,7 @@ import numpy as np
 import walkwise as ww
 
 PEAK = 5
+MARGIN = 0.1
 MODES = ("start", "mean", "touch")
 ALPHAS = (0.0, 0.25, 0.5, 0.75, 1.0)
 SIGNS = {"auroc": 1, "auac": 1, "aupc": -1}
@@ -23,6 +28,11 @@ CANDIDATES = [
     for gamma in (0.1, 0.25, 1.0)
     for head in (None, 0.0)
 ]
+CANDIDATES += [
+    ww.Gamma(gamma, bias="ignore", head=head)
+    for gamma, head in ((0.5, None), (0.5, 0.1), (1.0, 0.1), (1.0, 0.25))
+]
+WITHOUT_MARGIN = ww.Gamma(1.0, bias="absorb", head=None)
 
 
 def label(rule):
@@ -65,7 +75,7 @@ def is_more_selective(models, rule):
         new, old = (pooled(models, key(r, "mean"), measure).mean() for r in (rule, BASELINE))
         return new - old
 
-    return change("head") < 0 < change("negative")
+    return change("head") <= -MARGIN and change("negative") >= MARGIN
 
 
 def default(models):

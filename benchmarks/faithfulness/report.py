@@ -3,8 +3,8 @@
 import numpy as np
 
 from benchmarks.faithfulness import choice
-from benchmarks.faithfulness.choice import ALPHAS, BASELINE, CANDIDATES, MODES, SIGNS, key
-from benchmarks.faithfulness.run import DIFFERENCE, REFERENCES
+from benchmarks.faithfulness.choice import ALPHAS, CANDIDATES, MODES, SIGNS, key
+from benchmarks.faithfulness.run import DIFFERENCE, REFERENCES, RIVALS
 
 AREAS = ["AUROC ↑", "AUAC ↑", "AUPC ↓"]
 TRAITS = ["Total", "Sign kept", "Peak", "Negative", "Head", "Class"]
@@ -76,8 +76,8 @@ def compared(validation, test, rule, alpha):
 
     Its other columns come from the setting with the best AUAC.
     """
-    ours = [*(key(rule, mode) for mode in (*MODES, alpha)), key(BASELINE, "mean"), DIFFERENCE]
-    ours += [key(reference, "mean") for reference in REFERENCES]
+    ours = [*(key(rule, mode) for mode in (*MODES, alpha)), *(key(r, "mean") for r in RIVALS)]
+    ours += [DIFFERENCE, *(key(reference, "mean") for reference in REFERENCES)]
     found = {}
     for cell, rows in test.items():
         found[cell], models = {name: rows[name] for name in ours}, _where(validation, cell[0])

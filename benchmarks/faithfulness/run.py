@@ -13,6 +13,7 @@ from benchmarks.faithfulness.measures import Trial
 
 ALL_PROBES = ("head", "own", "other")
 REFERENCES = ("paper", "gradient")
+RIVALS = (BASELINE, choice.WITHOUT_MARGIN)
 DIFFERENCE = "Difference of two Gamma(1), mean"
 
 
@@ -95,5 +96,5 @@ def validate(plan):
 
 def test(plan, rule, alpha):
     ours = [_nodes(rule, mode, ALL_PROBES) for mode in MODES]
-    ours += [_greedy(rule, alpha, ALL_PROBES), _nodes(BASELINE, "mean", ALL_PROBES)]
+    ours += [_greedy(rule, alpha, ALL_PROBES), *(_nodes(r, "mean", ALL_PROBES) for r in RIVALS)]
     return _measure(plan, "test", lambda task: [*ours, *_others(task, ALL_PROBES)])
