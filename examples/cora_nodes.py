@@ -90,11 +90,11 @@ def main(argv=None):
     for word in by_word.abs().topk(5).indices.tolist():
         print(f"  word {word:<4} {by_word[word]:+8.3f}")
 
-    walks = rel.walks()
-    print(f"\nStrongest of the {len(walks)} walks")
-    for i in walks.relevance.abs().argsort(descending=True)[:5]:
-        path = " -> ".join(f"{paper:4}" for paper in walks.nodes[i].tolist())
-        print(f"  {path} {walks.relevance[i]:+8.3f}")
+    walks = rel.top_walks(5, by="absolute")
+    print("\nStrongest walks")
+    for nodes, relevance in zip(walks.nodes.tolist(), walks.relevance, strict=True):
+        path = " -> ".join(f"{paper:4}" for paper in nodes)
+        print(f"  {path} {relevance:+8.3f}")
 
 
 if __name__ == "__main__":

@@ -409,6 +409,31 @@ def link_perceptron():
 
 
 @family
+def link_distance():
+    def mirror(m, hs):
+        squares = (hs[1].rows([0], 2) - hs[1].rows([3], 2)).activate(torch.square)
+        return squares.matmul(np.ones((1, W))).activate(torch.sqrt).linear(m.lin)
+
+    return two_layers(
+        lambda m, hs: m.lin((hs[1][[0]] - hs[1][[3]]).norm(dim=1, keepdim=True)),
+        mirror,
+        lin=nn.Linear(1, W),
+    )
+
+
+@family
+def link_bilinear():
+    def mirror(m, hs):
+        left, right = hs[1].rows([0], 2), hs[1].rows([3], 2)
+        scores = [(left.matmul(w.t()) * right).matmul(np.ones((1, W))) for w in m.decoder.weight]
+        return cat(scores).plus(m.decoder.bias)
+
+    return two_layers(
+        lambda m, hs: m.decoder(hs[1][[0]], hs[1][[3]]), mirror, decoder=nn.Bilinear(W, W, W)
+    )
+
+
+@family
 def product_of_layers():
     return two_layers(lambda m, hs: hs[0] * hs[1], lambda m, hs: hs[0] * hs[1])
 

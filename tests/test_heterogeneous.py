@@ -98,6 +98,28 @@ def test_to_hetero_gives_gradient_times_input(cls):
         close(rel.features()[kind], x * x.grad)
 
 
+def test_layers_that_join_all_types_give_gradient_times_input():
+    data = typed_graph()
+
+    class Body(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv = gnn.GraphConv(3, 3)
+
+        def forward(self, x, edge_index):
+            return self.conv(x, edge_index).relu()
+
+    model = gnn.to_hetero_with_bases(Body(), data.metadata(), 2, {"x": 3}).double()
+    model(data.x_dict, data.edge_index_dict)  # initialises its lazy layers
+    rel = ww.explain(model, data, output="b", index=[0, 1, 2], target=0, rule="gradient")
+    xs = {kind: x.clone().requires_grad_() for kind, x in data.x_dict.items()}
+    model(xs, data.edge_index_dict)["b"][:, 0].sum().backward()
+    assert rel.depth == 1
+    assert rel.total != 0
+    for kind, x in xs.items():
+        close(rel.features()[kind], x * x.grad)
+
+
 def test_a_graph_in_a_batch_equals_the_graph_alone():
     model, graphs = trained_like(Typed()), [typed_graph(0), typed_graph(5)]
     together = ww.explain(model, Batch.from_data_list(graphs), output="b", index=[1, 4])[1]

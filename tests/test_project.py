@@ -36,7 +36,7 @@ def test_every_public_name_is_documented():
     assert all(getattr(ww, name) for name in ww.__all__)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/models.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/models.md", "docs/search.md"])
 def test_the_code_in_the_docs_runs(page, capsys):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     names = {"__name__": "__main__"}

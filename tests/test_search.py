@@ -19,6 +19,7 @@ from tests.networks import Network, cases
 from tests.oracle import Naive
 from tests.test_families import EDGES, FAMILIES, X
 from walkwise._api import searching
+from walkwise._queries.twins import Twins
 
 alphas, engines = st.sampled_from([0.0, 0.3, 1.0]), st.sampled_from(ENGINES)
 RANK = {"positive": lambda r: r, "negative": lambda r: -r, "absolute": abs}
@@ -75,6 +76,24 @@ def sparse_problem(nodes=30, edges=45, convs=("gcn", "sage")):
 @pytest.mark.parametrize("alpha", [0, 0.5])
 def test_asking_only_near_each_choice_changes_nothing(alpha, mode):
     rel = ww.explain(*sparse_problem(), rule="gradient")
+    assert torch.equal(by_queries(rel, alpha, mode), rel.order(alpha, mode))
+
+
+@pytest.mark.parametrize("mode", ["activation", "pruning"])
+@pytest.mark.parametrize("alpha", [0, 0.5])
+@pytest.mark.parametrize("convs", [["gin"] * 2, ["gcn", "sage", "graph"], ["handwritten", "gin"]])
+@pytest.mark.parametrize("index", [None, 0, 20])
+def test_folding_the_leaves_of_hubs_changes_nothing(index, convs, alpha, mode):
+    """Nodes 0 and 1 are hubs, with 30 and 5 equal leaves; one more leaf has other features."""
+    x, edges = random_graph(6, 8)
+    x = torch.cat([x, x[:1].expand(35, -1), x[1:2]])
+    spokes = torch.stack([torch.arange(6, 42), torch.tensor([0] * 30 + [1] * 5 + [0])])
+    edges = torch.cat([edges, spokes, spokes.flip(0)], 1)
+    model = trained_like(
+        Network(convs, act=nn.LeakyReLU, pool=None if index is not None else "mean")
+    )
+    rel = ww.explain(model, x, edges, torch.ones(80).double(), index=index, rule="gradient")
+    assert len(Twins.among(rel._solved.prepared, np.arange(42)).sizes) < 16
     assert torch.equal(by_queries(rel, alpha, mode), rel.order(alpha, mode))
 
 

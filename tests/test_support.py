@@ -5,7 +5,7 @@ import pytest
 from benchmarks import support
 from benchmarks.convs import NAMES
 
-REFUSED = {"HGTConv", "MeshCNNConv", "WLConv"}
+REFUSED = {"MeshCNNConv", "WLConv"}
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -50,6 +50,8 @@ _HOMES = {
 if not _TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "evaluate":
+            return _import_module("walkwise.evaluate")
         if name not in _HOMES:
             raise AttributeError(f"module 'walkwise' has no attribute {name!r}")
         value = globals()[name] = getattr(_import_module(f"walkwise.{_HOMES[name]}"), name)

@@ -119,7 +119,7 @@ class Relevance:
         """The best connected set of `size` nodes, the best that does not overlap it, and so on.
 
         There are at most `k`. All connected sets are tried while growing them by one node makes
-        at most `budget` candidates, and beyond that only the best grow; `.exact` says which.
+        at most `budget` candidates. Beyond that only the best grow; `.exact` says which.
         """
         return searching.top_subgraphs(self._view, size, k, by, alpha, budget)
 

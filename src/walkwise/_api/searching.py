@@ -13,8 +13,11 @@ from walkwise._api.arguments import checked_alpha, checked_alphas, checked_choic
 from walkwise._api.results import Subgraphs
 from walkwise._api.view import View
 from walkwise._engine.kernels import Floats, Ints
+from walkwise._engine.schedule import SharedMessages
 from walkwise._engine.sets import Sets
 from walkwise._queries import best_walks, connected, greedy
+from walkwise._queries.greedy_queries import Greedy
+from walkwise._queries.twins import Twins
 
 # Up to this many walks, or this many for each move, an order is taken from the table of walks.
 TABLE_WALKS, TABLE_WALKS_PER_MOVE = 5_000_000, 32
@@ -30,7 +33,10 @@ def order(view: View, alpha: Any, mode: Any, progress: bool) -> Tensor:
         found = greedy.from_table(*view.table, view.nodes, alpha, pruning, precision)
         return torch.from_numpy(found).to(like.device)
     ids, depth = view.inward_array(np.arange(view.nodes)), solved.program.depth
-    steps = greedy.from_queries(solved.engine, ids, view.moves, depth, alpha, pruning, precision)
+    twins = Twins.among(solved.prepared, ids)
+    folded = twins.fold(solved.prepared, ids)
+    engine = solved.engine_class(folded, SharedMessages(folded))
+    steps = Greedy(engine, twins, ids, view.moves, depth, alpha, pruning, precision).order()
     shown = track(
         steps, "Ordering nodes", view.nodes, console=Console(stderr=True), disable=not progress
     )

@@ -9,6 +9,7 @@ from walkwise._engine.compiled import CompiledEngine
 from walkwise._engine.prepare import Prepared
 from walkwise._engine.schedule import SharedMessages
 from walkwise._engine.sets import Engine
+from walkwise._engine.tagged import Message
 from walkwise._errors import InvalidArgumentError
 from walkwise._lowering.output import Explained
 from walkwise._program.graph import Graph
@@ -30,7 +31,8 @@ class Solved:
                 f"engine='numba' needs the CPU, but the model is on {device}"
             )
         compiled = engine != "torch" and device.type == "cpu"
-        self.engine: Engine = (CompiledEngine if compiled else BatchedEngine)(prepared, self.shared)
+        self.engine_class = CompiledEngine if compiled else BatchedEngine
+        self.engine: Engine = self.engine_class(prepared, self.shared)
 
     @cached_property
     def features(self) -> list[Tensor]:
@@ -53,8 +55,8 @@ class Solved:
         return walks.Lister(self.prepared, self.shared)
 
     @cached_property
-    def bounds(self) -> dict[int, Tensor]:
-        return bounds.at_positions(self.prepared)
+    def bounds(self) -> dict[int, Message]:
+        return bounds.at_positions(self.prepared, self.lister.moves)
 
     @cached_property
     def membership(self) -> batches.Membership:

@@ -75,7 +75,7 @@ def prepare(program: Program, rule: Rule) -> Prepared:
 def layers(prepared: Prepared) -> Iterator[tuple[int, Activation, _Flow]]:
     """Each activation's step, with what arrives there."""
     program, rule = prepared.program, prepared.rule
-    last_use = {source: at for at, step in enumerate(program.steps) for source in step.sources}
+    spent = program.spent()
     flows: dict[int, _Flow] = {}
     for at, step in enumerate(program.steps):
         operation = step.operation
@@ -112,9 +112,8 @@ def layers(prepared: Prepared) -> Iterator[tuple[int, Activation, _Flow]]:
                 None if shift is None else operation.forward(shift),
             )
         flows[at] = flow
-        for source in step.sources:
-            if last_use[source] == at:
-                flows.pop(source, None)
+        for used in spent[at]:
+            del flows[used]
 
 
 def _check(step: Step, activation: Activation, flow: _Flow, precision: float) -> None:

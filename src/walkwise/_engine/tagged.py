@@ -139,14 +139,8 @@ class Runner:
         if isinstance(operation, Activation):
             shares = torch.stack([share[rows] for share in self.prepared.shares[link.step]], 1)
             values = self._relevance(link.step, message).unsqueeze(2) * shares.unsqueeze(1)
-        elif isinstance(operation, Linear | Columns):
-            signed, magnitude = values.unbind(2)
-            values = torch.stack(
-                [operation.backward(signed), operation.backward(magnitude, absolute=True)], 2
-            )
-        elif isinstance(operation, Scale):
-            factor = operation.factor
-            values = weighted(values, factor[rows] if len(factor) > 1 else factor)
+        elif isinstance(operation, Linear | Columns | Scale):
+            values = within_rows(operation, message, backward=True)
         elif isinstance(operation, Rows):
             if link.step not in self._entries:
                 self._entries[link.step] = Groups(operation.target, operation.rows_out)
@@ -160,6 +154,16 @@ class Runner:
             moved = Message(tags[asker], operation.source[entry], values)
             return combine([moved], operation.rows_in)
         return Message(tags, rows, values)
+
+
+def within_rows(operation: Linear | Columns | Scale, message: Message, *, backward: bool) -> Tensor:
+    """The values of a message after a step that leaves its rows in place."""
+    if isinstance(operation, Scale):
+        factor = operation.factor
+        return weighted(message.values, factor[message.rows] if len(factor) > 1 else factor)
+    apply = operation.backward if backward else operation.forward
+    signed, magnitude = message.values.unbind(2)
+    return torch.stack([apply(signed), apply(magnitude, absolute=True)], 2)
 
 
 def weighted(values: Tensor, factor: Tensor) -> Tensor:

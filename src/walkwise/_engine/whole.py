@@ -63,7 +63,7 @@ def forward(prepared: Prepared) -> Iterator[tuple[int, Channels, Channels]]:
     there, less what is lost on their way to the input.
     """
     steps = prepared.program.steps
-    last_use = {source: at for at, step in enumerate(steps) for source in step.sources}
+    spent = prepared.program.spent()
     values: dict[int, Channels] = {}
     for at, step in enumerate(steps):
         operation = step.operation
@@ -82,6 +82,5 @@ def forward(prepared: Prepared) -> Iterator[tuple[int, Channels, Channels]]:
         if step.is_position:
             yield at, arriving, value
         values[at] = value
-        for source in step.sources:
-            if last_use[source] == at:
-                values.pop(source, None)
+        for used in spent[at]:
+            del values[used]

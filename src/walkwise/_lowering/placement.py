@@ -143,6 +143,12 @@ class Placement:
             ids = None if index is None else cx.origins.receivers(index)
             if ids is not None and (value.rows == len(ids) or value.rows in self.prefixes):
                 return cx.nodes(ids[: value.rows])
+            if (
+                passes_messages and value.rows == graph.nodes and move.target is not None
+            ):  # all types, end to end
+                receivers = [move.target[:0], *(edges.index[1] for edges in graph.edge_sets)]
+                if torch.equal(torch.cat(receivers).sort().values, move.target.sort().values):
+                    return cx.arange(value.rows)
             if same is not None and not passes_messages:
                 return self._settle(same)
         elif same is not None:

@@ -70,6 +70,14 @@ class Program:
         assert isinstance(last, Activation)
         return last.after
 
+    def spent(self) -> list[list[int]]:
+        """For each step, the earlier ones whose values no later step needs."""
+        last_use = {source: at for at, step in enumerate(self.steps) for source in step.sources}
+        spent: list[list[int]] = [[] for _ in self.steps]
+        for source, at in last_use.items():
+            spent[at].append(source)
+        return spent
+
     def __repr__(self) -> str:
         table = [("step", "operation", "shape", "depth", "from")]
         table += [

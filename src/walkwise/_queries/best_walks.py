@@ -10,7 +10,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from walkwise._engine.tagged import Message
+from walkwise._engine.tagged import Groups, Message, combine
+from walkwise._program.operations import CHUNK_ELEMENTS
 from walkwise._queries.bounds import product
 from walkwise._queries.walks import Lister, merged
 
@@ -25,32 +26,44 @@ SCORES: dict[str, Callable[[Tensor], Tensor]] = {
 class _Beam:
     """Keeps the `width` most promising suffixes of each length, and none that is below `floor`."""
 
-    def __init__(self, bounds: dict[int, Tensor], by: str, width: int, floor: float) -> None:
-        self._bounds, self._by, self._width, self._floor = bounds, by, width, floor
+    def __init__(
+        self, bounds: dict[int, Message], lister: Lister, by: str, width: int, floor: float
+    ) -> None:
+        self._bounds, self._program = bounds, lister.program
+        self._by, self._width, self._floor = by, width, floor
         self.best_dropped = -math.inf
 
     def __call__(self, messages: dict[int, Message], suffixes: int) -> Tensor:
-        summed = next(iter(self._bounds.values())).new_zeros(suffixes, 2)
+        """Bounds each suffix for each previous node, over all branches, and takes the best."""
+        parts = []
         for at, (tags, rows, values) in messages.items():
-            summed.index_add_(0, tags, product(self._bounds[at][rows], values[:, 0]).sum(2))
-        scores = SCORES[self._by](summed).nan_to_num(math.inf, math.inf)
+            bounds = self._bounds[at]
+            pairs = Groups(bounds.rows, self._program.steps[at].rows).find(rows)
+            chunk = max(1, CHUNK_ELEMENTS // (4 * values.shape[-1]))
+            for asker, entry in zip(*(half.split(chunk) for half in pairs), strict=True):
+                ends = product(bounds.values[entry], values[asker, 0]).sum(2)
+                parts.append(Message(tags[asker], bounds.tags[entry], ends))
+        summed = combine(parts, self._program.nodes + self._program.virtual_nodes)
+        each = SCORES[self._by](summed.values).nan_to_num(math.inf, math.inf)
+        scores = each.new_full((suffixes,), math.nan)  # for a suffix that no walk has
+        scores.scatter_reduce_(0, summed.tags, each, "amax", include_self=False)
         keep = scores >= self._floor
         if int(keep.sum()) > self._width:
-            order = scores.argsort(descending=True, stable=True)
+            order = scores.where(keep, -math.inf).argsort(descending=True, stable=True)
             keep[order[self._width :]] = False
             self.best_dropped = max(self.best_dropped, float(scores[order[self._width]]))
         return keep
 
 
 def search(
-    lister: Lister, bounds: dict[int, Tensor], ends: Tensor, count: int, by: str, budget: int
+    lister: Lister, bounds: dict[int, Message], ends: Tensor, count: int, by: str, budget: int
 ) -> tuple[Tensor, Tensor, bool]:
     """The nodes and relevance of the best walks, and whether they are proven to be that."""
     precision = 16 * torch.finfo(lister.program.output.dtype).eps
     width, floor = min(4 * count, budget), -math.inf
     nodes, relevance = lister.nothing()
     while True:
-        beam = _Beam(bounds, by, max(width, count), floor)
+        beam = _Beam(bounds, lister, by, max(width, count), floor)
         new_nodes, new_relevance = merged([lister.nothing(), *lister.ending_on(ends, beam)])
         nodes, first = _distinct(torch.cat([new_nodes, nodes]))
         relevance = torch.cat([new_relevance, relevance])[first]

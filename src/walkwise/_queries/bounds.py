@@ -9,8 +9,9 @@ bounds are kept apart by the node that the walk came from: only there do branche
 import torch
 from torch import Tensor
 
+from walkwise._engine.kernels import Ints
 from walkwise._engine.prepare import Channels, Prepared
-from walkwise._engine.tagged import Groups, Message, combine, weighted
+from walkwise._engine.tagged import Groups, Message, combine, weighted, within_rows
 from walkwise._program.operations import Activation, Columns, Input, Linear, Rows, Scale
 from walkwise._program.program import Step
 
@@ -36,21 +37,28 @@ def product(bounds: Tensor, message: Tensor) -> Tensor:
     return _times(_rotated(bounds), _rotated(message).unsqueeze(1)).sum(2) / 2
 
 
-def _by_row(message: Message, rows: int) -> Tensor:
-    """``[rows, (low, high), 2, width]`` over all tags, and 0 for a walk that misses this branch."""
-    rotated = _rotated(message.values)
+def _by_row(message: Message, owner: Tensor, tags: Tensor) -> Tensor:
+    """``[rows, (low, high), 2, width]`` over all tags. `tags` counts those of each node."""
+    rotated, rows = _rotated(message.values), len(owner)
     index = message.rows.view(-1, 1, 1).expand(-1, *rotated.shape[2:])
-    ends = [
-        rotated.new_zeros(rows, *rotated.shape[2:]).scatter_reduce_(0, index, rotated[:, end], how)
+    low, high = (
+        rotated.new_zeros(rows, *rotated.shape[2:]).scatter_reduce_(
+            0, index, rotated[:, end], how, include_self=False
+        )
         for end, how in enumerate(("amin", "amax"))
-    ]
+    )
+    # A walk that reaches the node on another branch alone carries 0 on this one.
+    missed = (torch.bincount(message.rows, minlength=rows) < tags[owner]).view(-1, 1, 1)
+    ends = low.clamp(max=0).where(missed, low), high.clamp(min=0).where(missed, high)
     return _channels(torch.stack(ends, 1))
 
 
-def at_positions(prepared: Prepared) -> dict[int, Tensor]:
-    """For each position step, ``[rows, (low, high), 2 channels, width]``."""
-    steps = prepared.program.steps
-    last_use = {source: at for at, step in enumerate(steps) for source in step.sources}
+def at_positions(prepared: Prepared, moves: list[Ints]) -> dict[int, Message]:
+    """For each position step, ``[M, (low, high), 2 channels, width]`` by row and previous node."""
+    program, steps = prepared.program, prepared.program.steps
+    size, device = program.nodes + program.virtual_nodes, program.output.device
+    tags = [torch.from_numpy(pairs[1]).bincount(minlength=size).to(device) for pairs in moves]
+    spent = program.spent()
     values: dict[int, Message] = {}
     found = {}
     for at, step in enumerate(steps):
@@ -66,15 +74,16 @@ def at_positions(prepared: Prepared) -> dict[int, Tensor]:
             if step.is_position:
                 source = steps[step.sources[0]]
                 assert source.owner is not None
-                rows = torch.arange(source.rows, device=source.owner.device)
-                value = Message(source.owner, rows, _by_row(value, source.rows))
+                rows = torch.arange(source.rows, device=device)
+                value = Message(
+                    source.owner, rows, _by_row(value, source.owner, tags[source.depth])
+                )
             value = _through(prepared, at, step, value)
         if step.is_position:
-            found[at] = _by_row(value, step.rows)
+            found[at] = value
         values[at] = value
-        for used in step.sources:
-            if last_use[used] == at:
-                values.pop(used, None)
+        for used in spent[at]:
+            del values[used]
     return found
 
 
@@ -88,14 +97,8 @@ def _through(prepared: Prepared, at: int, step: Step, value: Message) -> Message
         share = product(bounds, gathered(Channels(*prepared.shares[at]))).unsqueeze(2)
         emitted = _rotated(gathered(prepared.emitted(operation))).unsqueeze(1)
         bounds = _channels(_times(share, emitted))
-    elif isinstance(operation, Linear | Columns):
-        signed, magnitude = bounds.unbind(2)
-        bounds = torch.stack(
-            [operation.forward(signed), operation.forward(magnitude, absolute=True)], 2
-        )
-    elif isinstance(operation, Scale):
-        factor = operation.factor
-        bounds = weighted(bounds, factor[rows] if len(factor) > 1 else factor)
+    elif isinstance(operation, Linear | Columns | Scale):
+        bounds = within_rows(operation, value, backward=False)
     elif isinstance(operation, Rows):
         asker, entry = Groups(operation.source, operation.rows_in).find(rows)
         bounds = bounds[asker]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from walkwise._engine.kernels import Floats, Ints, group
 
@@ -36,7 +37,9 @@ def best_apart(
     return np.array(found, np.int64).reshape(-1, size), proven
 
 
-def _grow(pairs: Ints, free: Ints, size: int, score: Score, budget: int) -> tuple[Ints, bool]:
+def _grow(
+    pairs: Ints, free: NDArray[np.bool_], size: int, score: Score, budget: int
+) -> tuple[Ints, bool]:
     """Adds one neighbour at a time. Where that would pass the budget, only the best sets grow."""
     grouped = group(np.ascontiguousarray(pairs[0]), len(free))
     starts, neighbours = grouped[: len(free) + 1], pairs[1, grouped[len(free) + 1 :]]

@@ -1,16 +1,10 @@
-"""The greedy activation and pruning orders (Xiong et al. 2022)."""
-
-from collections.abc import Iterator
+"""The greedy activation and pruning orders (Xiong et al. 2022), from the table of walks."""
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from walkwise._engine.kernels import Floats, Ints, group
-from walkwise._engine.sets import Engine, Sets
-
-# The most node ids that one batch of candidate sets may hold.
-BATCH_MEMBERS = 1 << 20
 
 
 @njit(cache=True, nogil=True)
@@ -95,57 +89,3 @@ def from_table(
                 previous = at
             inside[node] = not pruning
     return order
-
-
-def from_queries(
-    engine: Engine,
-    ids: Ints,
-    pairs: Ints,
-    depth: int,
-    alpha: float,
-    pruning: bool,
-    precision: float,
-) -> Iterator[int]:
-    """The same order without a table of walks, in memory that grows with the edges.
-
-    A step changes only the gains of nodes that share a walk with the chosen one. Those are asked
-    again, on the part of the set that their walks can reach.
-
-    Args:
-        ids: The engine's id of each node to order.
-        pairs: ``[2, moves]``, the moves among them in both directions. Further ids are virtual.
-    """
-    nodes = len(ids)
-    size = max(nodes, int(pairs.max(initial=0)) + 1)
-    inside, done = np.full(size, pruning), np.zeros(nodes, np.bool_)
-    inside[nodes:] = True
-    gain, noise, lost = np.zeros(nodes), np.zeros(nodes), 0.0
-
-    def around(start: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        reached = start.copy()
-        for _ in range(depth):  # At α = 0, a walk that counts goes on only from inside the set.
-            passable = reached if alpha else reached & (inside | start)
-            reached[pairs[1, passable[pairs[0]]]] = True
-        return reached
-
-    changed = np.ones(size, np.bool_)
-    for _ in range(nodes):
-        stale = around(changed)
-        stale[nodes:] = False
-        stale[:nodes] &= ~done
-        base = np.flatnonzero((around(stale) & inside)[:nodes])
-        candidates = np.flatnonzero(stale)
-        before = engine.subgraph(ids[base].tolist(), alpha) if len(candidates) else 0.0
-        chunk = max(1, BATCH_MEMBERS // (len(base) + 1))
-        for start in range(0, len(candidates), chunk):
-            part = candidates[start : start + chunk]
-            rows = np.broadcast_to(base, (len(part), len(base)))
-            members = rows[rows != part[:, None]] if pruning else np.c_[rows, part].ravel()
-            starts = np.arange(len(part) + 1) * (len(members) // len(part))
-            after = engine.subgraphs(Sets(starts, ids[members]), alpha).double().numpy(force=True)
-            gain[part], noise[part] = after - before, precision * (np.abs(after) + abs(before))
-        node = choose(gain, noise, done, lost, pruning)
-        done[node], inside[node] = True, not pruning
-        lost += gain[node]
-        changed = np.arange(size) == node
-        yield node

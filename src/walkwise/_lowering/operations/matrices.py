@@ -149,6 +149,22 @@ def add_matrix_product(
     return weighted_sum(cx, (signal, None if signal else a.value @ b.value, alpha), *terms)
 
 
+@rule("_trilinear")
+def bilinear(cx: Lowering, a: Node, weight: Node, b: Node, *pattern: Any) -> Signal | None:
+    """`nn.Bilinear`, as (a·W)·b."""
+    if weight.trace or pattern[:4] != ([1, 3], [0], [1, 2], [2, 3]):
+        raise NoRuleError("only nn.Bilinear has a rule")
+    first, second = cx.factors(a, b)
+    matrix = weight.value.transpose(0, 1).flatten(1)
+    shape = (len(a.value), len(weight.value), b.value.shape[1])
+    left, right = (a.value @ matrix).view(shape), b.value.unsqueeze(1)
+    first = first and cx.reshape(_over_columns(cx, first, matrix), shape)
+    products = product(
+        cx, (first, left), (second and cx.reshape(second, right.shape), right), shape
+    )
+    return products and cx.reshape(cx.sum(products, [2]), cx.shape)
+
+
 @rule("_sparse_mm_reduce_impl")
 def sparse_reduce(cx: Lowering, matrix: Node, x: Node, reduce: str) -> Signal | None:
     return _sparse(cx, matrix, x, reduce)
