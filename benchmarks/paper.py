@@ -102,6 +102,10 @@ def median_graph(name):
     return graph(name, np.argsort(sizes, kind="stable")[len(sizes) // 2])
 
 
+def graph_of_size(name, nodes):
+    return graph(name, np.abs(np.diff(_graphs(name)["node_ptr"]) - nodes).argmin())
+
+
 def cases():
     """What the authors' implementation computed."""
     return [json.loads(line) for line in (PAPER / "relevance.jsonl").read_text().splitlines()]

@@ -139,7 +139,7 @@ class Relevance:
         return searching.order(self._view, alpha, mode, progress)
 
     def alpha_curve(self, nodes: NodeSet, alphas: Iterable[float] | None = None) -> Tensor:
-        """`subgraph` at each of `alphas`, by default 0, 0.05, …, 1, at the cost of L + 1 of them."""
+        """`subgraph` at each of `alphas`, by default 0, 0.05, …, 1, for the cost of L + 1."""
         view = self._view
         return searching.alpha_curve(view, view.inward(node_set(nodes, view.types)), alphas)
 

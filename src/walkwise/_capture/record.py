@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from walkwise._capture.escapes import EscapeWatch
 from walkwise._capture.recorder import Recorder
 from walkwise._capture.scopes import Scopes
-from walkwise._capture.state import borrowed, cached_tensors, is_lazy, module_paths
+from walkwise._capture.state import borrowed, cached_tensors, module_paths, refuse_lazy
 from walkwise._capture.tape import Scope, Tape, Trace
-from walkwise._errors import InvalidArgumentError, WalkwiseWarning
+from walkwise._errors import WalkwiseWarning
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,7 @@ class Run:
 def record(run: Run) -> Tape:
     """Leaves the model and its inputs as they were, also after an error."""
     paths = module_paths(run.model)
-    for module, path in paths.items():
-        if is_lazy(module):
-            raise InvalidArgumentError(
-                f"{path or 'the model'} has lazy parameters that are not initialised; "
-                "train the model or load its weights first"
-            )
+    refuse_lazy(paths)
     tape, recorder = _record(run, paths, falsify=False)
     if recorder.escapes and _depends_on_escapes(run, paths, tape.output.value):
         way, site = recorder.escapes[0]

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.jit._fuser import optimized_execution
 
+from walkwise._errors import InvalidArgumentError
+
 # The switches below are global, and eval mode belongs to a model that threads may share.
 _LOCK = threading.RLock()
 
@@ -39,8 +41,14 @@ def module_paths(model: nn.Module) -> dict[nn.Module, str]:
     return paths
 
 
-def is_lazy(module: nn.Module) -> bool:
-    return nn.UninitializedParameter in map(type, module._parameters.values())
+def refuse_lazy(paths: dict[nn.Module, str]) -> None:
+    """A run would initialise such parameters, and so change the model."""
+    for module, path in paths.items():
+        if nn.UninitializedParameter in map(type, module._parameters.values()):
+            raise InvalidArgumentError(
+                f"{path or 'the model'} has lazy parameters that are not initialised; "
+                "train the model or load its weights first"
+            )
 
 
 def cached_tensors(module: nn.Module) -> list[Tensor]:

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from walkwise._api.calling import Call, Pick, bind, pick_output
 from walkwise._capture.recorder import Recorder
 from walkwise._capture.scopes import Scopes
-from walkwise._capture.state import borrowed, cached_tensors, is_lazy, module_paths
+from walkwise._capture.state import borrowed, cached_tensors, module_paths, refuse_lazy
 from walkwise._capture.tape import Trace
-from walkwise._errors import InvalidArgumentError, UnsupportedModelError
+from walkwise._errors import UnsupportedModelError
 from walkwise._lowering.output import strip
 
 Model = nn.Module | Callable[..., Any]
@@ -64,19 +64,10 @@ def without_caches(model: Model) -> Iterator[dict[nn.Module, str]]:
     module = getattr(model, "__self__", model)
     assert isinstance(module, nn.Module)
     paths = module_paths(module)
-    _refuse_lazy(paths)
+    refuse_lazy(paths)
     with borrowed(module, paths):
         _switch_off_caches(paths)
         yield paths
-
-
-def _refuse_lazy(paths: dict[nn.Module, str]) -> None:
-    for module, path in paths.items():
-        if is_lazy(module):
-            raise InvalidArgumentError(
-                f"{path or 'the model'} has lazy parameters that are not initialised; "
-                "train the model or load its weights first"
-            )
 
 
 def _switch_off_caches(paths: dict[nn.Module, str]) -> None:
