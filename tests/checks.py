@@ -6,7 +6,7 @@ import torch
 import walkwise as ww
 
 ENGINES = ["numba", "torch"]
-RULES = [ww.Gamma(1.0), ww.Gamma(0.5, bias="absorb", head=0.1), "paper", "gradient"]
+RULES = [ww.Gamma(1.0), ww.Gamma(1.0, head=0.1), ww.Gamma(0.5, bias="absorb"), "paper", "gradient"]
 
 
 def close(actual, expected, scale=None, tolerance=1e-9):

@@ -256,7 +256,9 @@ class Naive:
                 self.inputs.append(relevance.sum(0).reshape(neurons.value.shape))
             for part in neurons.flows:
                 bundles = zip(
-                    part.padded(neurons.depth).paths, _shares(part, rule, self.depth, neurons is top), strict=True
+                    part.padded(neurons.depth).paths,
+                    _shares(part, rule, self.depth, neurons is top),
+                    strict=True,
                 )
                 for paths, share in bundles:
                     source = paths.source

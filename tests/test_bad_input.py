@@ -84,6 +84,8 @@ def test_a_bad_query(query, message, engine):
         ((changed(X, (0, 0), -torch.inf), EDGES), {}, "is -inf"),
         ((X, changed(EDGES, (1, 3), 6)), {}, "edge 3 of edge_index names node 6"),
         ((X, changed(EDGES, (0, 0), -1)), {}, "node -1"),
+        ((X, EDGES.t()), {}, "shape [12, 2]"),
+        ((Data(X, EDGES), 1), {}, "place of its edge_index"),
         ((X[:0], EDGES[:, :0]), {}, "no nodes"),
         ((X.numpy(), EDGES), {}, "ndarray"),
         ((), {}, "node features first"),
@@ -155,6 +157,12 @@ def test_every_form_of_a_set_gives_the_same():
     assert rel.subgraph([], 0.5) == 0
     assert rel.subgraphs([[], []], 1).tolist() == [0, 0]
     assert rel.subgraphs([]).shape == (0,)
+
+
+def test_an_integer_mask_gets_a_warning():
+    rel = ww.explain(make_model(), X, EDGES)
+    with pytest.warns(ww.WalkwiseWarning, match="must be boolean"):
+        assert rel.subgraph(torch.tensor([1, 0, 0, 1, 0, 1])) == rel.subgraph([0, 1])
 
 
 def _crash(h):

@@ -133,6 +133,8 @@ def test_a_graph_in_a_batch_equals_the_graph_alone():
 
 def test_sets_must_name_known_types():
     rel = ww.explain(trained_like(Typed()), typed_graph(), output="b", index=1)
+    top = rel.top_subgraphs(2)
+    close(rel.subgraphs(top.nodes), top.relevance)
     for nodes, message in (
         ([0], "by type"),
         ({"c": [0]}, "'c'"),

@@ -80,6 +80,7 @@ def problem():
 
 def test_the_default_rule_conserves_the_output(problem):
     rel = ww.explain(*problem)
+    assert rel.rule == ww.Gamma(1.0, head=0.1)
     close(rel.total, rel.output)
 
 

@@ -174,6 +174,7 @@ def test_a_beam_search_says_so_and_keeps_its_sets_connected_and_apart():
     rel = ww.explain(*problem)
     top = rel.top_subgraphs(4, k=2, budget=20)
     assert not top.exact
+    assert top.relevance[0] >= top.relevance[1]
     assert len(top.nodes.unique()) == 8
     assert all(is_connected(nodes, problem[2]) for nodes in top.nodes.tolist())
     assert top.relevance[0] <= rel.top_subgraphs(4).relevance[0]

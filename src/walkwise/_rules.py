@@ -128,7 +128,7 @@ class Rule:
         return _shares(torch.addcmul(signed, magnitude, sign), sign)
 
 
-_DEFAULT = Gamma(1.0)
+_DEFAULT = Gamma(1.0, head=0.1)  # chosen on validation graphs; see docs/faithfulness.md
 
 
 def checked_rule(rule: object) -> Gamma | str:

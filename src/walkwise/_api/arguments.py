@@ -2,6 +2,7 @@
 
 import operator
 import reprlib
+import warnings
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from numbers import Integral
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from walkwise._engine.sets import Sets
-from walkwise._errors import InvalidArgumentError
+from walkwise._errors import InvalidArgumentError, WalkwiseWarning
 
 Types = dict[str | None, range]
 _ONLY_INT = {int}
@@ -51,10 +52,25 @@ def _out_of_range(node: int, count: int, where: str = "") -> InvalidArgumentErro
     )
 
 
+def _doubt_mask(ids: Tensor | NDArray[Any], count: int) -> None:
+    if count > 2 and ids.shape[-1:] == (count,) and "int" in str(ids.dtype) and (ids <= 1).all():
+        warnings.warn(
+            f"these {count} integers are read as the node ids 0 and 1; a mask must be boolean",
+            WalkwiseWarning,
+            stacklevel=5,
+        )
+
+
 def node_ids(nodes: Any, count: int, where: str = "", *, masks: bool = True) -> list[int]:
     """From an iterable of ids below `count`, or a boolean mask."""
     if type(nodes) is not list:
         if isinstance(nodes, Tensor | np.ndarray):
+            if nodes.ndim > 1:
+                raise InvalidArgumentError(
+                    f"nodes{where} must have one dimension; got the shape {list(nodes.shape)}"
+                )
+            if masks:
+                _doubt_mask(nodes, count)
             nodes = nodes.tolist()
         if not isinstance(nodes, Iterable) or isinstance(nodes, str | bytes | Mapping):
             raise InvalidArgumentError(
@@ -92,6 +108,8 @@ def node_set(nodes: Any, types: Types, where: str = "") -> list[int]:
     """One set, by type in a heterogeneous graph, as ids across the types."""
     if None in types:
         return node_ids(nodes, len(types[None]), where)
+    if isinstance(nodes, Tensor):  # as the searches return them
+        return node_ids(nodes, sum(map(len, types.values())), where)
     if not isinstance(nodes, Mapping):
         if isinstance(nodes, Iterable) and not list(nodes):
             return []
@@ -138,6 +156,7 @@ def _from_array(sets: NDArray[Any], count: int) -> Sets:
                 f"the masks have {sets.shape[1]} entries each, but there are {count} nodes"
             )
         return Sets(np.concatenate([[0], sets.sum(1).cumsum()]), sets.nonzero()[1])
+    _doubt_mask(sets, count)
     for at, place in np.argwhere((sets < 0) | (sets >= count))[:1]:
         raise _out_of_range(sets[at, place], count, f" in set {at}")
     return Sets(np.arange(len(sets) + 1) * sets.shape[1], sets.astype(np.int64).ravel())

@@ -111,6 +111,12 @@ def bind(model: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         if isinstance(data, HeteroData) and "x" in stored:
             stored["x"] = stored.get("n_id", {}) | stored.get("node_id", {}) | stored["x"]
         return Call(module, model, inputs, kwargs, stored | named, data)
+    for name in named.keys() - kwargs.keys():
+        if name.removesuffix("_dict") in stored:
+            raise InvalidArgumentError(
+                f"the input after the data would take the place of its {name}; "
+                "pass further inputs, and target, by name"
+            )
     first = stored.get(parameters[0].name.removesuffix("_dict"), next(iter(stored.values())))
     kwargs = dict(kwargs)
     for name, required, _ in missing:

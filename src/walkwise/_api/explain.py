@@ -53,7 +53,7 @@ def explain(
             value is their sum.
         contrast: Whether to subtract the mean of the other columns. None does so exactly when
             `target` is None and there are several.
-        rule: A `Gamma`, ``"paper"`` or ``"gradient"``. None is ``Gamma(1.0)``.
+        rule: A `Gamma`, ``"paper"`` or ``"gradient"``. None is ``Gamma(1.0, head=0.1)``.
         output: The position or key of the tensor to explain if `forward` returns several things,
             or a function that makes it from them.
         freeze: Submodules, or their paths, whose results count as constants.

@@ -18,6 +18,8 @@ _BUILT_IN = dict(RULES)
 
 def frozen(tensor: Tensor) -> Tensor:
     """A copy that counts as a constant in `explain`. Values and gradients pass unchanged."""
+    if not isinstance(tensor, Tensor):
+        raise InvalidArgumentError(f"frozen takes a tensor; got {tensor!r}")
     return rewrites.frozen(tensor)  # type: ignore[no-any-return]
 
 

@@ -139,6 +139,12 @@ def read(call: Call, *, edge_features: bool) -> Reading:
     for key, part in parts.items():
         _check_features(_label(name, key), part)
     structure = _structure(named, x)
+    edges = named.get("edge_index")
+    if structure is None and isinstance(edges, Tensor):
+        raise InvalidArgumentError(
+            "edge_index must be integers of shape [2, edges], or an adjacency matrix; "
+            f"got {edges.dtype} of shape {list(edges.shape)}"
+        )
     counts = {key: len(part) for key, part in parts.items()}
     dense_batch = 1
     if isinstance(x, Tensor) and x.dim() == 3:  # [graphs, nodes, features], or [nodes, ...]

@@ -242,7 +242,9 @@ class Relevance:
             raise InvalidArgumentError(f"a graph is chosen by an integer; got {graph!r}") from None
         count = len(self)
         if not -count <= number < count:
-            raise GraphIndexError(f"graph {number} is out of range: there are {count} graphs")
+            raise GraphIndexError(
+                f"graph {number} is out of range: the graphs are 0 to {count - 1}"
+            )
         if self._view.graph is not None:
             return self
         if self._solved.membership.mixed:

@@ -17,7 +17,9 @@ def summarise(view: View, output: float, total: float) -> str:
     if explained.contrast:
         what += " minus the mean of the others"
     what += f", of row {index[0]}" if len(index) == 1 else f", summed over {len(index):,} rows"
-    if explained.stripped:
+    if not index:
+        what = "nothing: index= chose no row of this graph"
+    elif explained.stripped:
         what += f", before the final {explained.stripped}"
     graph = f"{_count(view.nodes, 'node')}, {_count(solved.program.depth, 'hop')}"
     if view.graph is not None:

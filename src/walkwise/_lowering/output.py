@@ -87,8 +87,7 @@ def _ids(given: Any, name: str, limit: int, noun: str, device: torch.device) -> 
     for extreme in map(int, ids.aminmax()):
         if not 0 <= extreme < limit:
             raise InvalidArgumentError(
-                f"{name} {extreme} is out of range: the output has {limit} {noun}, "
-                f"numbered 0 to {limit - 1}"
+                f"{name} {extreme} is out of range: the output's {noun} are 0 to {limit - 1}"
             )
     return ids
 

@@ -34,7 +34,8 @@ def best_apart(
             sets = sets[free[sets].all(1)] if complete else sets[:0]
         if complete:
             break
-    return np.array(found, np.int64).reshape(-1, size), proven
+    sets = np.array(found, np.int64).reshape(-1, size)
+    return sets[np.argsort(-score(sets), kind="stable")], proven
 
 
 def _grow(
