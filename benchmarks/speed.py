@@ -119,6 +119,7 @@ def ratio_table(title, workloads, rule, rounds):
 def search_table(rounds):
     table = Table("Work", "Model", "Walks", "Rule", "explain + work, G", title="Searches")
     molecule = paper_workload("gin-3-mutag")
+    torch.manual_seed(0)
     deep = gnn.GIN(molecule.inputs[0].shape[1], 32, 7)
     jobs = [
         ("order at α = 0.5", "gin-3-mutag", molecule, lambda rel: rel.order(0.5)),

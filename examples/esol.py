@@ -100,8 +100,8 @@ def report_groups(model, molecules):
     rel = ww.explain(model, Batch.from_data_list(molecules), edge_features=True)
     structures = [Chem.MolFromSmiles(molecule.smiles) for molecule in molecules]
     print("\nMean relevance in the held-out molecules, of the walks that stay inside a group")
-    print("and of all that touch it. Negative means less soluble. The default rule gives little")
-    print("relevance to what opposes the prediction, and most predictions here are negative.\n")
+    print("and of all that touch it. Negative means less soluble. The default rule plays down")
+    print("what opposes the prediction, and most predictions here are negative.\n")
     print(f"{'group':<10} {'count':>6} {'inside':>8} {'touching':>8}")
     for name, smarts in GROUPS.items():
         pattern = Chem.MolFromSmarts(smarts)
