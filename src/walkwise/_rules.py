@@ -91,12 +91,10 @@ class Rule:
     Attributes:
         given: The rule as the user names it.
         gammas: γ for a layer whose output has depth 0, 1, …, L.
-        head: γ behind the readout.
     """
 
     given: Gamma | str
     gammas: tuple[float, ...]
-    head: float
 
     @property
     def absolute_inputs(self) -> bool:
@@ -109,10 +107,11 @@ class Rule:
 
     def gamma(self, step: Step, *, is_output: bool) -> float:
         """For the layer that ends in this step."""
-        own = self.given.head if isinstance(self.given, Gamma) else None
-        if own is not None and (is_output or step.owner is None):
-            return float(own)
-        return self.head if step.owner is None else self.gammas[step.depth]
+        if not isinstance(self.given, Gamma):
+            return 0.0 if step.owner is None else self.gammas[step.depth]
+        if self.given.head is not None and (is_output or step.owner is None):
+            return float(self.given.head)
+        return self.gammas[step.depth]  # Behind the readout, the depth is L.
 
     def shares(self, sums: Sums, gamma: float) -> Shares:
         tilt = gamma / (2 + gamma)
@@ -150,10 +149,10 @@ def lay_out(rule: Gamma | str, hops: int) -> Rule:
                 f"gamma={rule.gamma!r} has {len(rule.gamma)} values, but the model makes "
                 f"{hops} hops; give one for each, or a single number"
             )
-        return Rule(rule, (rule.gamma[0], *rule.gamma), rule.gamma[-1])
+        return Rule(rule, (rule.gamma[0], *rule.gamma))
     if rule == "paper" and hops:
         falling = [3 - 3 * hop / max(hops - 1, 1) for hop in range(hops)]
-        return Rule(rule, (3.0, *falling), 0.0)
+        return Rule(rule, (3.0, *falling))
     gamma = rule.gamma if isinstance(rule, Gamma) else 0.0
     assert isinstance(gamma, float)
-    return Rule(rule, (gamma,) * (hops + 1), gamma)
+    return Rule(rule, (gamma,) * (hops + 1))

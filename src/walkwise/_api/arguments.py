@@ -28,10 +28,11 @@ def checked_alpha(alpha: Any) -> float:
     raise InvalidArgumentError(f"alpha must be a number from 0 to 1; got {alpha!r}")
 
 
-def checked_alphas(alphas: Any) -> list[float]:
-    if not isinstance(alphas, Iterable):
-        raise InvalidArgumentError(f"alphas must be several numbers from 0 to 1; got {alphas!r}")
-    return list(map(checked_alpha, alphas))
+def checked_alphas(alphas: Any, *, at_least: int = 0) -> tuple[float, ...]:
+    given = alphas.tolist() if hasattr(alphas, "tolist") else alphas
+    if isinstance(given, Iterable) and len(values := tuple(map(checked_alpha, given))) >= at_least:
+        return values
+    raise InvalidArgumentError(f"alphas must be a list of numbers from 0 to 1; got {alphas!r}")
 
 
 def checked_count(name: str, count: Any) -> int:

@@ -30,7 +30,6 @@ INDEX = 8  # into `ints`
 OWNER = 9  # into `ints`: the owners of the written rows
 COUNT = 10  # groups of a factor, entries of a column map, or the position of a visit
 FLAG = 11  # whether magnitudes use abs(a), or a factor differs between rows
-FIELDS = 12
 
 # The first entries of `ints`. CHOSEN and ACTIVE point at two lists in `marks`.
 NODES, ALL_NODES, HOPS, CHOSEN, ACTIVE = range(5)

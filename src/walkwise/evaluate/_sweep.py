@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data, Dataset
 
-from walkwise._api.arguments import checked_alpha
+from walkwise._api.arguments import checked_alphas, checked_choice
 from walkwise._api.calling import Pick
 from walkwise._api.explain import explain
 from walkwise._api.relevance import Relevance
@@ -38,9 +38,7 @@ class Sweep:
 
     def mean(self, metric: str) -> Tensor:
         """``[A]``: the mean over the graphs."""
-        if not isinstance(metric, str) or metric not in self.scores:
-            raise InvalidArgumentError(f"metric must be one of {list(self.scores)}; got {metric!r}")
-        return self.scores[metric].mean(0)
+        return self.scores[checked_choice("metric", metric, tuple(self.scores))].mean(0)
 
     def best(self, metric: str) -> float:
         """The α with the lowest mean AUPC, or the highest mean of another metric; first on ties."""
@@ -89,7 +87,7 @@ def sweep(
         raise InvalidArgumentError(
             f"sweep has no option {name!r}; inputs of the model belong in each graph's Data"
         )
-    listed, values = _listed(graphs), _checked_alphas(alphas)
+    listed, values = _listed(graphs), checked_alphas(alphas, at_least=1)
     if truth is not None and not isinstance(truth, Iterable):
         raise InvalidArgumentError(f"truth must be one set of nodes for each graph; got {truth!r}")
     questions = zip(
@@ -139,13 +137,6 @@ def _listed(graphs: Any) -> list[Any]:
     if not (listed := list(graphs)):
         raise InvalidArgumentError("graphs is empty")
     return listed
-
-
-def _checked_alphas(alphas: Any) -> tuple[float, ...]:
-    given = alphas.tolist() if hasattr(alphas, "tolist") else alphas
-    if not isinstance(given, Iterable) or not (values := tuple(map(checked_alpha, given))):
-        raise InvalidArgumentError(f"alphas must be a list of numbers from 0 to 1; got {alphas!r}")
-    return values
 
 
 def _for_each(given: Any, count: int, name: str) -> list[Any]:
