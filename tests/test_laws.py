@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 from torch_geometric.data import Batch, Data
+from torch_geometric.nn import GCN, global_add_pool
 
 import walkwise as ww
 from tests.checks import ENGINES, close, gradient_times_input, random_graph, trained_like
@@ -151,3 +152,17 @@ def test_cuda_agrees_with_the_cpu(problem):
     ):
         assert query(cuda).is_cuda
         close(query(cuda).cpu(), query(cpu))
+
+
+def test_outputs_and_totals_are_those_of_each_graph():
+    class Pooled(GCN):
+        def forward(self, x, edge_index, batch):
+            return global_add_pool(super().forward(x, edge_index), batch)
+
+    graphs = [Data(torch.rand(n, 3), torch.randint(n, (2, 2 * n))) for n in (1, 4, 6)]
+    model = Pooled(3, 8, 2, 2)
+    rel = ww.explain(model, Batch.from_data_list(graphs), target=1, rule="paper")
+    alone = [ww.explain(model, graph, target=1, rule="paper") for graph in graphs]
+    assert rel.outputs().tolist() == pytest.approx([one.output for one in alone], abs=1e-5)
+    assert rel.totals().tolist() == pytest.approx([one.total for one in alone], abs=1e-5)
+    assert rel[1].totals().tolist() == pytest.approx([alone[1].total], abs=1e-5)

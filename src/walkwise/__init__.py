@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from walkwise._errors import (
     InvalidArgumentError,
+    MissingExtraError,
     UnsupportedModelError,
     WalkwiseError,
     WalkwiseWarning,
@@ -21,6 +22,7 @@ if _TYPE_CHECKING:
 __all__ = [
     "Gamma",
     "InvalidArgumentError",
+    "MissingExtraError",
     "Relevance",
     "Report",
     "Subgraphs",
@@ -50,8 +52,8 @@ _HOMES = {
 if not _TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name == "evaluate":
-            return _import_module("walkwise.evaluate")
+        if name in ("batch", "chem", "evaluate", "plot", "pyg"):
+            return _import_module(f"walkwise.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'walkwise' has no attribute {name!r}")
         value = globals()[name] = getattr(_import_module(f"walkwise.{_HOMES[name]}"), name)

@@ -13,6 +13,10 @@ class GraphIndexError(InvalidArgumentError, IndexError):
     """A batch has no such graph. It is an `IndexError` too, which ends `for graph in rel`."""
 
 
+class MissingExtraError(WalkwiseError, ImportError):
+    """An optional dependency is not installed. The message has the command that installs it."""
+
+
 class UnsupportedModelError(WalkwiseError):
     """The model does something through which relevance cannot be followed.
 

@@ -23,6 +23,8 @@ Nodes = Iterable[int] | Iterable[bool] | Tensor
 NodeSet = Nodes | Mapping[str, Nodes]
 By = Literal["positive", "negative", "absolute"]
 
+_MIXED = "the model passes signals between the graphs of this batch, so none stands alone"
+
 
 class Relevance:
     """The relevance of all walks of one model run. `explain` makes it; no query runs the model.
@@ -44,6 +46,23 @@ class Relevance:
         """The sum over all walks. Biases and zero denominators hold the rest of `output`."""
         starts = self._solved.starts
         return float(self._view.keep(starts, range(len(starts))).sum())
+
+    def outputs(self) -> Tensor:
+        """``[graphs]``: `output` of each graph of a batch."""
+        return self._by_graph(self._solved.program.output.sum(1), self._solved.membership.rows)
+
+    def totals(self) -> Tensor:
+        """``[graphs]``: `total` of each graph of a batch."""
+        starts = self._solved.starts
+        return self._by_graph(starts, self._solved.membership.nodes[: len(starts)])
+
+    def _by_graph(self, values: Tensor, graph_of: Tensor) -> Tensor:
+        membership, graph = self._solved.membership, self._view.graph
+        if membership.mixed:
+            raise InvalidArgumentError(_MIXED)
+        # Rows that draw on no graph have −1, and land in the spare place at the end.
+        sums = values.new_zeros(membership.graphs + 1).index_put_((graph_of,), values, True)
+        return sums[:-1] if graph is None else sums[graph : graph + 1]
 
     @property
     def depth(self) -> int:
@@ -248,9 +267,7 @@ class Relevance:
         if self._view.graph is not None:
             return self
         if self._solved.membership.mixed:
-            raise InvalidArgumentError(
-                "the model passes signals between the graphs of this batch, so none stands alone"
-            )
+            raise InvalidArgumentError(_MIXED)
         return Relevance(self._solved, number % count)
 
     def __repr__(self) -> str:
