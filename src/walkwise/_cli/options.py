@@ -1,0 +1,124 @@
+"""The flags that several commands share. Nothing here imports torch until it is called.
+
+A command takes a whole group by naming its class, as in ``def check(data: DataSet, model: Model)``;
+`running.command` turns each field into a flag.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from walkwise._io.items import Source
+    from walkwise._io.options import Reading
+
+
+def _reading(text: str, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Reading the data")
+
+
+def _model(text: str, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="The model")
+
+
+@dataclass(frozen=True)
+class DataSet:
+    """DATA, and how to read it."""
+
+    data: Annotated[
+        str,
+        typer.Argument(
+            metavar="DATA",
+            help="A table of SMILES, an SDF file, a TU folder, an edge list, a GraphML file, or "
+            "the name of a PyG data set.",
+        ),
+    ]
+    smiles_column: Annotated[str | None, _reading("The column of SMILES.", "NAME")] = None
+    label_column: Annotated[str | None, _reading("The column of labels.", "NAME")] = None
+    name_column: Annotated[str | None, _reading("The column of names.", "NAME")] = None
+    sheet: Annotated[str | None, _reading("The sheet of a workbook.", "NAME")] = None
+    delimiter: Annotated[str | None, _reading("What separates the columns.", "CHAR")] = None
+    decimal: Annotated[str | None, _reading("The decimal mark, . or ,", "CHAR")] = None
+    encoding: Annotated[str | None, _reading("The text encoding, such as cp1252.", "NAME")] = None
+    featuriser: Annotated[
+        str | None,
+        _reading(
+            "Your function that makes a graph of a molecule, in place of PyG's from_smiles. "
+            "This runs that file.",
+            "FILE.py:NAME",
+        ),
+    ] = None
+    features: Annotated[Path | None, _reading("The node table of an edge list.", "FILE")] = None
+    node_labels: Annotated[
+        str | None, _reading("Names for a TU data set's node labels, such as C,N,O.", "NAMES")
+    ] = None
+    directed: Annotated[
+        bool, _reading("Keep the edges of an edge list one-way.", None, "--directed")
+    ] = False
+    root: Annotated[Path | None, _reading("Where PyG keeps its data sets.", "FOLDER")] = None
+
+    @property
+    def reading(self) -> "Reading":
+        from walkwise._io.options import Reading
+
+        given = {name: value for name, value in vars(self).items() if value not in (None, False)}
+        del given["data"]
+        return Reading(**given)
+
+    def open(self, *, labels: bool = False) -> "Source":
+        from walkwise._io.sources import open_source
+
+        return open_source(self.data, self.reading, labels=labels)
+
+
+@dataclass(frozen=True)
+class Model:
+    """The user's model, and its weights."""
+
+    model: Annotated[
+        str,
+        _model(
+            "A module, or a class or function that builds one; or a folder from `walkwise train`. "
+            "This runs that file, so use only files that you trust.",
+            "FILE.py:NAME",
+            "--model",
+        ),
+    ]
+    weights: Annotated[
+        Path | None, _model("A safetensors file, or a torch or Lightning checkpoint.", "FILE")
+    ] = None
+    allow_pickle: Annotated[
+        bool,
+        _model("Load a whole pickled model, which can run any code.", None, "--allow-pickle"),
+    ] = False
+
+    def load(self) -> "nn.Module":
+        from walkwise._io.models import load_model
+
+        return load_model(self.model, self.weights, allow_pickle=self.allow_pickle)
+
+
+Target = Annotated[
+    str | None,
+    typer.Option(
+        metavar="T",
+        help="The output column to explain, or the name of its class. Without it: the predicted "
+        "class, minus the mean of the others.",
+    ),
+]
+Rule = Annotated[
+    str | None,
+    typer.Option(
+        metavar="R",
+        help="paper, gradient, or a γ rule such as gamma=0.5 or gamma=1,head=0.1 (the default).",
+    ),
+]
+Output = Annotated[
+    str | None,
+    typer.Option(metavar="KEY", help="The position or key to take, if the model returns several."),
+]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Decides all that is random.")]
