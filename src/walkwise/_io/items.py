@@ -15,11 +15,13 @@ class Row:
         index: Its position among the data set's rows, from 0, bad ones included.
         line: Where it starts in the file, from 1, if the file has lines.
         content: Whatever the source's `build` needs.
+        name: The name that its item will have, unless that is its index.
     """
 
     index: int
     line: int | None
     content: Any
+    name: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,8 @@ class Item:
         node_names: The user's own name or token for each node, if there are any.
         node_labels: Each node's category, such as its element, if there are any.
         mol: An RDKit molecule whose atom i is node i.
+        smiles: For showing. From an SDF, its atoms come in another order than `mol`'s.
+        sentence: Whether `node_names` are the tokens of a sentence, in order.
     """
 
     index: int
@@ -42,6 +46,7 @@ class Item:
     node_labels: Sequence[str] | None = None
     mol: Any = None
     smiles: str | None = None
+    sentence: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,7 @@ class Source:
         build: Picklable, and holds nothing large.
         fingerprint: A hash of the files and of the options that decide how they are read.
         count: The number of rows, if that is known without reading them all.
+        classes: The name of each value of `y`. None for regression, or without labels.
     """
 
     rows: Callable[[], Iterator[Row]]
@@ -74,6 +80,7 @@ class Source:
     fingerprint: Callable[[], str]
     molecules: bool
     count: int | None = None
+    classes: Callable[[], Sequence[str] | None] = lambda: None
 
     def __iter__(self) -> Iterator[Item | Skipped]:
         return map(self.build, self.rows())
