@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from walkwise._cli.train import train
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
@@ -36,3 +38,6 @@ def demo(
     from walkwise._cli.demo import run
 
     run(seed)
+
+
+app.command()(train)

@@ -5,6 +5,7 @@ A command takes a whole group by naming its class, as in ``def check(data: DataS
 """
 
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
 
     from walkwise._io.items import Source
     from walkwise._io.options import Reading
+
+
+class Task(StrEnum):
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
 
 
 def _reading(text: str, metavar: str | None = None, *names: str) -> Any:
@@ -53,6 +59,15 @@ class DataSet:
         ),
     ] = None
     features: Annotated[Path | None, _reading("The node table of an edge list.", "FILE")] = None
+    edge_columns: Annotated[
+        str | None, _reading("The columns of an edge list.", "FROM,TO[,WEIGHT]")
+    ] = None
+    feature_columns: Annotated[
+        str | None, _reading("The columns or attributes that are node features.", "NAMES")
+    ] = None
+    task: Annotated[
+        Task | None, _reading("Read labels for classification or regression.", "KIND")
+    ] = None
     node_labels: Annotated[
         str | None, _reading("Names for a TU data set's node labels, such as C,N,O.", "NAMES")
     ] = None
@@ -67,6 +82,8 @@ class DataSet:
 
         given = {name: value for name, value in vars(self).items() if value not in (None, False)}
         del given["data"]
+        if self.task:
+            given["task"] = self.task.value
         return Reading(**given)
 
     def open(self, *, labels: bool = False) -> "Source":

@@ -1,10 +1,11 @@
 """From the text of a flag to the library's argument."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from walkwise._errors import InvalidArgumentError
+from walkwise._errors import InvalidArgumentError, WalkwiseWarning
 
 if TYPE_CHECKING:
     from walkwise._rules import Gamma
@@ -54,6 +55,13 @@ def parse_target(text: str | None, classes: Sequence[str] | None) -> int | None:
     if text is None:
         return None
     if (column := whole_number(text)) is not None:
+        if classes and str(column) in classes and classes.index(str(column)) != column:
+            warnings.warn(
+                f"--target {column} is output column {column}; for the class called {column}, "
+                f"write --target class:{column}",
+                WalkwiseWarning,
+                stacklevel=2,
+            )
         return column
     name = text.removeprefix("class:").strip()
     for matches in (
