@@ -10,6 +10,7 @@ RECORD = 5_000_000  # characters of one SDF record
 SHEET_ROWS = 1_048_576  # Excel's own
 WORKBOOK = 2 * 2**30  # bytes, unpacked
 GRAPHML = 2**30
+XML_DEPTH = 100
 IN_MEMORY = 16 * 2**30  # bytes of a file that is read whole, and of the features made from it
 CLASSES = 1_000
 CATEGORIES = 100_000  # columns of a one-hot code

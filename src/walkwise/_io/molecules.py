@@ -17,7 +17,14 @@ from walkwise._io.labels import Labels, learn_labels
 from walkwise._io.numbers import is_missing
 from walkwise._io.options import Reading
 from walkwise.chem._graphs import Featuriser, featurised
-from walkwise.chem._parsing import MoleculeError, from_block, from_smiles, shortened, toolkit
+from walkwise.chem._parsing import (
+    MoleculeError,
+    element_symbols,
+    from_block,
+    from_smiles,
+    shortened,
+    toolkit,
+)
 
 _THINGS = ("compound", "molecule", "mol", "drug", "chemical", "cmpd", "chembl", "zinc")
 NAMES = ("name", *(f"{thing}name" for thing in _THINGS), "title", "id")
@@ -55,11 +62,6 @@ def label_column(
             "(--label-column chooses one)"
         )
     return columns.only(left, "may hold the labels", "--label-column")
-
-
-@cache
-def _symbols() -> list[str]:
-    return [toolkit().GetPeriodicTable().GetElementSymbol(number) for number in range(119)]
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ class _Builder:
             numbers = data.x.numpy()[:, 0].tolist()
         else:
             numbers = [mol.GetAtomWithIdx(i).GetAtomicNum() for i in range(mol.GetNumAtoms())]
-        elements = list(map(_symbols().__getitem__, numbers))
+        elements = list(map(element_symbols().__getitem__, numbers))
         return Item(index, entry.name or smiles, data, node_labels=elements, mol=mol, smiles=smiles)
 
 

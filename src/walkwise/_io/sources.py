@@ -1,11 +1,16 @@
 """Opens a data set of any kind, and picks one graph from it."""
 
+import os
 import re
+import warnings
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
-from walkwise._errors import InvalidArgumentError
-from walkwise._io import sdf, text
+from walkwise._errors import InvalidArgumentError, WalkwiseWarning
+from walkwise._io import named, sdf, text
+from walkwise._io.edges import open_edges
+from walkwise._io.graphml import open_graphml
 from walkwise._io.items import Item, Row, Skipped, Source
 from walkwise._io.npz import open_npz
 from walkwise._io.options import Reading
@@ -13,19 +18,73 @@ from walkwise._io.smiles import open_smiles
 from walkwise._io.tu import open_tu
 
 _AS_IT_IS = Reading()
+_Reader = Callable[[Path, Reading, bool], Source]
+# Ignoring one of these would give other graphs than the user asked for.
+_ONLY_FOR: dict[str, tuple[str, tuple[_Reader, ...]]] = {
+    "featuriser": ("SMILES tables and SDF", (open_smiles, sdf.open_sdf)),
+    "features": ("edge lists and GraphML", (open_edges, open_graphml)),
+    "directed": ("edge lists and GraphML", (open_edges, open_graphml)),
+    "edge_columns": ("edge lists", (open_edges,)),
+    "feature_columns": ("edge lists, GraphML and TU", (open_edges, open_graphml, open_tu)),
+}
+_UNREAD = {
+    ".xls": "save it as .xlsx or CSV",
+    ".ods": "save it as .xlsx or CSV",
+    ".numbers": "export it as .xlsx or CSV",
+    ".parquet": "save it as CSV",
+    ".zip": "unpack it first",
+    ".bz2": "unpack it, or pack it with gzip",
+    ".xz": "unpack it, or pack it with gzip",
+    ".pt": "save its arrays as .npz",
+    ".pkl": "save its arrays as .npz",
+    ".mol2": "convert it to SDF",
+    ".gml": "convert it to GraphML",
+    ".gexf": "convert it to GraphML",
+}
 
 
 def open_source(data: str | Path, reading: Reading = _AS_IT_IS, *, labels: bool = False) -> Source:
+    """The data set in a file or folder, or the one that "pyg:CLASS/NAME" names.
+
+    With `labels`, it must have labels, and a molecule without one is skipped.
+    """
+    for name, allowed in (("decimal", (".", ",")), ("task", ("classification", "regression"))):
+        if (value := getattr(reading, name)) not in (None, *allowed):
+            raise InvalidArgumentError(f"--{name} takes {' or '.join(allowed)}, got {value!r}")
     path = Path(data).expanduser()
-    if not path.exists():
-        raise InvalidArgumentError(f"there is no file or folder {path}")
-    if path.is_dir():
-        return open_tu(path, reading, labels)
-    if text.kind(path) == ".npz":
-        return open_npz(path, reading, labels)
-    if text.kind(path) in sdf.SUFFIXES:
-        return sdf.open_sdf(path, reading, labels)
-    return open_smiles(path, reading, labels)
+    reader = None if str(data).startswith(named.PREFIX) else _reader(path, reading)
+    for name, (kinds, readers) in _ONLY_FOR.items():
+        if getattr(reading, name) and reader not in readers:
+            message = f"--{name.replace('_', '-')} is ignored for {data}: it is for {kinds}"
+            warnings.warn(message, WalkwiseWarning, stacklevel=2)
+    if reader is None:
+        return named.open_named(str(data), reading, labels)
+    try:
+        return reader(path, reading, labels)
+    except OSError as error:
+        raise InvalidArgumentError(
+            f"cannot read {error.filename or path}: {error.strerror or error}"
+        ) from error
+
+
+def _reader(path: Path, reading: Reading) -> _Reader:
+    kind = text.kind(path)
+    if os.path.isdir(path):
+        return open_tu
+    if not os.path.exists(path):
+        hint = "" if kind else "; PyG's data sets are written pyg:TUDataset/MUTAG"
+        raise InvalidArgumentError(f"there is no file or folder {path}{hint}")
+    if not path.is_file():
+        raise InvalidArgumentError(f"{path} is read more than once, so save it as a file first")
+    if kind in _UNREAD:
+        raise InvalidArgumentError(f"cannot read {path}: {_UNREAD[kind]}")
+    if kind == ".npz":
+        return open_npz
+    if kind in sdf.SUFFIXES:
+        return sdf.open_sdf
+    if kind in (".graphml", ".graphmlz", ".xml"):
+        return open_graphml
+    return open_smiles if reading.features is None else open_edges
 
 
 def pick(source: Source, graph: str | int) -> Item:

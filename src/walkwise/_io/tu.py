@@ -74,7 +74,7 @@ class _Files:
             )
         return array
 
-    def refuse(self, part: str, bad: Array, cause: str) -> None:
+    def refuse(self, part: str, bad: Array | np.bool_, cause: str) -> None:
         """Names the first line for which `bad` holds, if there is one."""
         if bad.any():
             path = self.path(part)
@@ -110,7 +110,7 @@ def open_tu(folder: Path, reading: Reading, labels: bool) -> Source:
         np.add.at(edges["edge_attr"], merged, codes[kept])
 
     x, node_labels = _nodes(files, reading, len(graph))
-    y, classes = _targets(files, len(node_ptr) - 1)
+    y, classes = _targets(files, len(node_ptr) - 1, reading.task)
     if y is None and labels:
         raise InvalidArgumentError(f"there are no labels: {files.path('graph_labels')} is missing")
     stacked = Stacked(
@@ -166,13 +166,18 @@ def _nodes(files: _Files, reading: Reading, count: int) -> tuple[Array, Array | 
     return np.hstack([parts[part] for part in wanted] or [np.ones((count, 1), np.float32)]), names
 
 
-def _targets(files: _Files, count: int) -> tuple[Array | None, Sequence[str] | None]:
-    if files.has("graph_attributes"):
-        values = files.read("graph_attributes", np.float32, count)
-        return values[:, 0] if values.shape[1] == 1 else values, None
-    if files.has("graph_labels"):
-        labels = files.read("graph_labels", np.int64, count)
-        names, y = np.unique(labels, return_inverse=True)
-        y = y.reshape(labels.shape)
-        return y[:, 0] if y.shape[1] == 1 else y, tuple(map(str, names))
-    return None, None
+def _targets(
+    files: _Files, count: int, task: str | None
+) -> tuple[Array | None, Sequence[str] | None]:
+    """Like PyG, it prefers the graphs' attributes to their labels."""
+    present = [part for part in ("graph_attributes", "graph_labels") if files.has(part)]
+    if not present:
+        return None, None
+    part = present[-1 if task == "classification" else 0]
+    classes = None
+    if task == "regression" or (task is None and part == "graph_attributes"):
+        y = files.read(part, np.float32, count)
+    else:
+        names, y = np.unique(files.read(part, np.int64, count), return_inverse=True)
+        y, classes = y.reshape(count, -1), tuple(map(str, names))
+    return y[:, 0] if y.shape[1] == 1 else y, classes

@@ -121,7 +121,7 @@ def _takes_smiles(function: Callable[[Any], Any]) -> bool:
 
 def _as_data(result: Any) -> Data | None:
     if isinstance(result, Mapping):
-        fields = {_OGB_NAMES.get(key, key): value for key, value in result.items()}
+        fields = {_OGB_NAMES.get(key, str(key)): value for key, value in result.items()}
         arrays = {k: torch.as_tensor(v) for k, v in fields.items() if hasattr(v, "shape")}
         result = Data(**arrays)
     if not isinstance(result, Data):

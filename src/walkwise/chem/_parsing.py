@@ -32,6 +32,11 @@ def toolkit() -> Any:
     return Chem
 
 
+@cache
+def element_symbols() -> list[str]:
+    return [toolkit().GetPeriodicTable().GetElementSymbol(number) for number in range(119)]
+
+
 def _quiet() -> Any:
     return toolkit().rdBase.BlockLogs()
 
