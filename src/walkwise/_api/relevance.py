@@ -272,3 +272,8 @@ class Relevance:
 
     def __repr__(self) -> str:
         return summarise(self._view, self.output, self.total)
+
+    def _repr_html_(self) -> str:
+        from walkwise._api.notebook import as_html
+
+        return as_html(self)

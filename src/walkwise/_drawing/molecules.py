@@ -115,7 +115,7 @@ def _painted(
         values: One for each atom, coloured on the scale from −`limit` to `limit`.
         marked: Atoms that get a halo.
         size: In pixels, with the legend. None fits the molecule.
-        note: A line of ASCII about the marked atoms, for the legend.
+        note: A line about the marked atoms, for the legend.
     """
     if values is not None and len(values) != mol.GetNumAtoms():
         raise InvalidArgumentError(
@@ -149,8 +149,8 @@ def _legend(pen: "_Pen", middle: float, top: float, limit: float, note: str) -> 
     for at, value in enumerate(np.linspace(-1, 1, steps).tolist()):
         left = middle - half + 2 * half * at / steps
         pen.box((left, top + 20), (middle + half, top + 30), scale.fill(value, 1))
-    for side in (-1, 0, 1):  # RDKit's font has no minus sign
-        pen.text((middle + side * half, top + 42), scale.signed(side * limit).replace("−", "-"))
+    for side in (-1, 0, 1):
+        pen.text((middle + side * half, top + 42), scale.signed(side * limit))
     if note:
         pen.text((middle, top + _LEGEND + 8), note)
 
@@ -186,4 +186,5 @@ class _Pen:
         options = self._drawer.drawOptions()
         options.fixedFontSize = 13
         self._drawer.SetFontSize(13)
+        text = text.replace("−", "-").replace("α", "alpha")  # RDKit writes only ASCII
         self._drawer.DrawString(text, Point2D(*centre), 0, True)

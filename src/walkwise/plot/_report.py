@@ -1,0 +1,140 @@
+"""The interactive report: what its page needs to give the exact relevance of any set."""
+
+import os
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+
+from walkwise._api.arguments import checked_alpha
+from walkwise._api.relevance import Relevance
+from walkwise._api.scenes import floats, scene_of
+from walkwise._atomic import checked_destination, replacing
+from walkwise._drawing.graphs import graph_stage, molecule_stage
+from walkwise._drawing.names import printable
+from walkwise._drawing.pages import Offer, report_page
+from walkwise._drawing.sentences import sentence_stage
+from walkwise._errors import InvalidArgumentError
+from walkwise.plot import _checks
+from walkwise.plot._charts import NodeSets
+from walkwise.plot._pictures import Texts
+
+FORMAT = 1
+# The most walks that are listed, and the most rows that they may come to in the page.
+LISTED_WALKS, PAGE_ROWS = 5_000_000, 150_000
+OUTSIDE, VIRTUAL = -1, -2
+_WALKS, _SEARCH_BUDGET = 8, 20_000
+
+
+def report(
+    rel: Relevance,
+    path: str | os.PathLike[str],
+    *,
+    mol: Any = None,
+    names: Texts | None = None,
+    labels: Texts | None = None,
+    tokens: Iterable[object] | None = None,
+    sets: NodeSets = (),
+    alpha: float = 0.0,
+    max_nodes: int = 80,
+    title: str | None = None,
+) -> None:
+    """Writes one HTML file, in which the reader builds a set of nodes and sees its relevance.
+
+    Args:
+        mol: Draw this SMILES or RDKit molecule in place of a graph.
+        tokens: Draw this sentence in place of a graph.
+        sets: Sets to offer, as a list or a dictionary by name. The page opens on the first.
+        alpha: Where the slider starts.
+        names, labels, max_nodes: As in `graph`. A molecule is always drawn whole.
+    """
+    _checks.one_graph(rel)
+    checked_destination(path)
+    alpha, given = checked_alpha(alpha), _checks.named_sets(rel, sets)
+    max_nodes = _checks.checked_between("max_nodes", max_nodes, 1, _checks.MOST_NODES)
+    if mol is not None and tokens is not None:
+        raise InvalidArgumentError("a report shows a molecule or a sentence; give mol or tokens")
+    if mol is not None:
+        mol, max_nodes = _checks.matching_molecule(rel, mol), rel._view.nodes
+        labels = [atom.GetSymbol() for atom in mol.GetAtoms()] if labels is None else labels
+    if tokens is None:
+        called = _checks.names_of(rel, names, labels)
+    else:
+        called = _checks.names_of(rel, tokens, labels, "tokens")
+
+    offers = [Offer("Your sets", [(name or called.listed(n), n) for name, n in given])]
+    for heading, found in _top_subgraphs(rel):
+        offers.append(Offer(heading, [(called.listed(nodes), nodes) for nodes in found]))
+    offered = [nodes for offer in offers for _, nodes in offer.sets]
+    # Small sets first, so that one large set does not crowd out the others.
+    wanted = chain.from_iterable(sorted(offered, key=len))
+    scene = scene_of(rel, called, walks=_WALKS, max_nodes=max_nodes, wanted=wanted)
+    if mol is not None:
+        stage, noun = molecule_stage(scene, mol), "atom"
+    elif tokens is not None:
+        stage, noun = sentence_stage(scene), "token"
+    else:
+        stage, noun = graph_stage(scene), "node"
+
+    known = sorted({*scene.drawn, *chain.from_iterable(offered)})
+    table = _table(rel, known)
+    data = {
+        "format": FORMAT,
+        "depth": rel.depth,
+        "total": rel.total,
+        "alpha": alpha,
+        "noun": noun,
+        "names": {node: called.of(node) for node in known},
+        "sets": offered,
+        "table": table,
+        "curves": None if table else _curves(rel, offered + [[node] for node in scene.drawn]),
+    }
+    heading = f"Relevance of {noun}s" if title is None else printable(title)
+    page = report_page(heading, repr(rel), stage, offers, data, float(rel._view.walk_counts.sum()))
+    with replacing(path) as draft:
+        draft.write_text(page, "utf-8")
+
+
+def _top_subgraphs(rel: Relevance) -> Iterable[tuple[str, list[list[int]]]]:
+    nodes = rel._view.nodes
+    for by, sign, count, words in (("positive", 1, 3, "for"), ("negative", -1, 2, "against")):
+        for size in range(min(5, max(2, nodes // 4)), 0, -1):  # A salt has only small ones.
+            found = rel.top_subgraphs(size, count, by, budget=_SEARCH_BUDGET)  # type: ignore[arg-type]
+            if len(found):
+                break
+        how = "at α = 0" if found.exact else "at α = 0, by a limited search"
+        yield f"Top subgraphs {words} ({how})", found.nodes[sign * found.relevance > 0].tolist()
+
+
+def _table(rel: Relevance, known: list[int]) -> dict[str, Any] | None:
+    """The walks that touch a known node, or None if there are too many.
+
+    A set's relevance depends neither on the order within a walk, nor on which of the other nodes
+    it passes. So walks that differ only in that are summed into one row.
+    """
+    view = rel._view
+    if float(view.walk_counts.sum()) > LISTED_WALKS:
+        return None
+    walks, relevance = view.table
+    code = np.full(view.all_nodes, OUTSIDE, np.int32)
+    code[view.nodes :], code[known] = VIRTUAL, known
+    rows = code[walks]
+    touching = (rows >= 0).any(1)
+    rows, relevance = np.sort(rows[touching], 1), relevance[touching]
+    order = np.lexsort(rows.T)
+    rows = rows[order]
+    first = np.r_[True, (rows[1:] != rows[:-1]).any(1)][: len(rows)]
+    if first.sum() > PAGE_ROWS:
+        return None
+    summed = np.bincount(first.cumsum() - 1, relevance[order])
+    return {"nodes": rows[first].ravel().tolist(), "relevance": summed.tolist()}
+
+
+def _curves(rel: Relevance, sets: list[list[int]]) -> dict[str, Any]:
+    """Each set at L + 1 values of α, which fix its polynomial. Chebyshev's keep that stable."""
+    alphas = ((1 - np.cos(np.linspace(0, np.pi, max(rel.depth, 1) + 1))) / 2).tolist()
+    tensors = [torch.tensor(nodes, dtype=torch.long) for nodes in sets]
+    values = np.stack([floats(rel.subgraphs(tensors, alpha)) for alpha in alphas], 1)
+    return {"alphas": alphas, "sets": sets, "relevance": values.tolist()}
