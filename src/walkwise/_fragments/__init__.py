@@ -1,0 +1,1 @@
+"""Which fragments drive a model's predictions across a data set."""

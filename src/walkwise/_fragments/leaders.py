@@ -1,0 +1,64 @@
+"""The fragments to show first: the best of each sign, without repeats of the same nodes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from walkwise._fragments.study import Study
+from walkwise._fragments.summary import Fragment, numbered
+from walkwise.batch._folder import tables
+
+_CANDIDATES = 100  # of each sign
+_SAMPLE = 8  # parts
+_COVERED, _MOSTLY = 0.5, 0.7  # of the larger one's nodes; of the matches
+
+Places = dict[int, list[frozenset[int]]]  # the matches in each row
+
+
+class Leader(NamedTuple):
+    """A fragment, and those of a lower score that mostly match in the same places."""
+
+    fragment: Fragment
+    variants: list[Fragment]
+
+
+def leaders(study: Study, sign: int, count: int) -> list[Leader]:
+    """Without this, a nitro group with each of its neighbours would take all the places."""
+    ranked = sorted(study.fragments, key=lambda fragment: -sign * fragment.score)
+    ranked = [fragment for fragment in ranked if sign * fragment.score > 0]
+    if study.given:
+        return [Leader(fragment, []) for fragment in ranked]
+    ranked = ranked[:_CANDIDATES]
+    chosen: list[tuple[Leader, Places]] = []
+    for fragment, places in zip(ranked, _places(study.result.folder, ranked), strict=True):
+        for leader, taken in chosen:
+            if _repeats(places, taken):
+                leader.variants.append(fragment)
+                break
+        else:
+            if len(chosen) < count:
+                chosen.append((Leader(fragment, []), places))
+    return [leader for leader, _ in chosen]
+
+
+def _places(folder: Path, fragments: Sequence[Fragment]) -> list[Places]:
+    found: list[Places] = [defaultdict(list) for _ in fragments]
+    keys = [(fragment.kind, fragment.name) for fragment in fragments]
+    parts = tables(folder, ["kind", "fragment", "row", "nodes"])
+    for _, table in zip(range(_SAMPLE), parts, strict=False):
+        table, positions = numbered(table, keys)
+        for at, row, nodes in zip(
+            positions.tolist(), table["row"].to_pylist(), table["nodes"].to_pylist(), strict=True
+        ):
+            found[at][row].append(frozenset(nodes))
+    return found
+
+
+def _repeats(places: Places, taken: Places) -> bool:
+    overlaps = [
+        any(len(a & b) >= _COVERED * max(len(a), len(b)) for b in taken.get(row, ()))
+        for row, matches in places.items()
+        for a in matches
+    ]
+    return bool(overlaps) and sum(overlaps) >= _MOSTLY * len(overlaps)

@@ -1,0 +1,164 @@
+"""Explains many graphs at once, with the result that each would have alone."""
+
+import copy
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, chain
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Batch
+
+from walkwise._api.calling import bind, pick_output
+from walkwise._api.explain import explain
+from walkwise._api.relevance import Relevance
+from walkwise._errors import InvalidArgumentError, WalkwiseWarning
+from walkwise._io.items import Item
+from walkwise._rules import checked_rule
+
+Skip = Callable[[Item, Exception], None]
+
+# These say nothing about a graph, and another machine might not meet them.
+FATAL = (MemoryError, torch.OutOfMemoryError)
+_AGREEMENT = 1e-4  # of the largest output
+
+
+@dataclass(frozen=True, eq=False)
+class Explained:
+    """Graph i of `rel` is item i."""
+
+    rel: Relevance
+    items: Sequence[Item]
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """``[graphs + 1]``: the id in `rel` of each graph's first node."""
+        return [0, *accumulate(item.data.num_nodes for item in self.items)]
+
+
+class Explainer:
+    """A model, and the options for `explain`."""
+
+    def __init__(self, model: Any, options: Mapping[str, Any]) -> None:
+        module = model if isinstance(model, nn.Module) else getattr(model, "__self__", None)
+        if not isinstance(module, nn.Module):
+            raise InvalidArgumentError(
+                f"model must be a torch.nn.Module or one of its methods; got {model!r}"
+            )
+        target = options.get("target")
+        if target is not None and not hasattr(target, "__index__"):
+            raise InvalidArgumentError(
+                f"target must be one output column for all graphs, or None; got {target!r}"
+            )
+        if options.get("index") is not None:
+            raise InvalidArgumentError("index= has no meaning here: each graph has one output row")
+        self.model, self.module = model, module
+        self.options = {"contrast": None, **options, "rule": checked_rule(options.get("rule"))}
+        self.options["target"] = None if target is None else int(target)
+        self.batches = True
+
+    @cached_property
+    def _like(self) -> Tensor:
+        tensors = chain(self.module.parameters(), self.module.buffers())
+        return next((t for t in tensors if t.is_floating_point()), torch.zeros(())).new_zeros(())
+
+    @property
+    def device(self) -> torch.device:
+        return self._like.device
+
+    def _batch(self, items: Sequence[Item]) -> Any:
+        graphs = [item.data for item in items]
+        try:
+            batch = Batch.from_data_list(graphs)
+        except Exception:
+            if len(graphs) > 1:
+                raise
+            batch = copy.copy(graphs[0])  # It holds something that PyG cannot collate.
+        like = self._like
+        return batch.apply(
+            lambda t: t.to(like) if t.is_floating_point() else t.to(like.device),
+            *(key for store in batch.stores for key, t in store.items() if isinstance(t, Tensor)),
+        )
+
+    def _explain(self, items: Sequence[Item]) -> Relevance:
+        return explain(self.model, self._batch(items), **self.options)
+
+    def columns(self, item: Item) -> int:
+        """How many outputs the model gives for a graph."""
+        with torch.no_grad():
+            result = bind(self.model, (self._batch([item]),), {})()
+        return pick_output(result, self.options.get("output")).numel()
+
+    def alone(self, item: Item) -> Relevance:
+        rel = self._explain([item])
+        if len(rel.target) != 1:
+            raise InvalidArgumentError(
+                f"the model gives {len(rel.target)} output rows for one graph, and a library "
+                "needs one; for nodes or links, use explain with an index"
+            )
+        if not (math.isfinite(rel.output) and math.isfinite(rel.total)):
+            raise InvalidArgumentError(f"the output is {rel.output} and the total {rel.total}")
+        return rel
+
+    def each(self, items: Sequence[Item], skip: Skip) -> Iterator[Explained]:
+        """All of `items` in their order, but for those that go to `skip`."""
+        if self.batches and len(items) > 1:
+            try:
+                rel = self._together(items)
+            except Exception:
+                # Halving finds a graph that breaks its batch, and fits a batch into memory.
+                yield from self.each(items[: len(items) // 2], skip)
+                yield from self.each(items[len(items) // 2 :], skip)
+                return
+            if rel is not None:
+                yield Explained(rel, items)
+                return
+            self.give_up_batches()
+        for item in items:
+            try:
+                rel = self.alone(item)
+            except FATAL:
+                raise
+            except Exception as error:
+                skip(item, error)
+            else:
+                yield Explained(rel, [item])
+
+    def _together(self, items: Sequence[Item]) -> Relevance | None:
+        """None if the graphs do not stand alone in the batch."""
+        rel = self._explain(items)
+        if not len(rel) == len(rel.target) == len(items):
+            return None
+        try:
+            outputs, totals = rel.outputs(), rel.totals()
+        except InvalidArgumentError:
+            return None
+        if not (outputs + totals).isfinite().all():
+            raise ArithmeticError
+        # Graphs can also meet in a frozen factor, such as a norm over all nodes, which no walk
+        # shows. Padding changes the smallest graph most, and a position in the batch the last.
+        sizes = [item.data.num_nodes for item in items]
+        allowed = _AGREEMENT * float(outputs.abs().max())
+        for at in {sizes.index(min(sizes)), len(items) - 1}:
+            if abs(self.alone(items[at]).output - float(outputs[at])) > allowed:
+                return None
+        return rel
+
+    def works_together(self, items: Sequence[Item]) -> bool:
+        try:
+            return len(items) < 2 or self._together(items) is not None
+        except Exception:
+            return False
+
+    def give_up_batches(self) -> None:
+        self.batches = False
+        warnings.warn(
+            "the model does not keep the graphs of a batch apart, so each is explained alone, "
+            "which is slower; give `batch` to its pooling and its norms",
+            WalkwiseWarning,
+            stacklevel=2,
+        )
