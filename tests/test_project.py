@@ -17,11 +17,14 @@ from walkwise._cli.main import app
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def test_the_demo_finds_the_planted_motif():
+def test_the_demo_finds_the_planted_motif(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     result = CliRunner().invoke(app, ["demo"])
     assert result.exit_code == 0
     assert int(re.search(r"new graphs: (\d+)%", result.stdout)[1]) >= 95
     assert re.search(r" 1 +20 21 22 23 24 +the planted motif +\+", result.stdout)
+    assert (tmp_path / "walkwise-demo" / "picture.png").read_bytes().startswith(b"\x89PNG")
+    assert "the house" in (tmp_path / "walkwise-demo" / "report.html").read_text("utf-8")
 
 
 def test_help_does_not_wait_for_torch():

@@ -2,17 +2,22 @@
 
 import random
 import time
+from pathlib import Path
 
 import torch
 from rich.console import Console
 from rich.table import Table
 from torch_geometric.data import Batch, Data
 
+from walkwise import plot
 from walkwise._api.explain import explain
 from walkwise._api.relevance import Relevance
 from walkwise._cli.motifs import CLASSES, MOTIF, motif_graph, train
+from walkwise._atomic import checked_destination
+from walkwise._errors import InvalidArgumentError, MissingExtraError
 
 TRAINING_GRAPHS, TEST_GRAPHS, GRAPHS_RANKED = 800, 200, 20
+PICTURE, REPORT = "picture.png", "report.html"
 
 
 def connected_sets(graph: Data, size: int) -> list[list[int]]:
@@ -40,8 +45,37 @@ def _table(ranked: list[tuple[list[int], float]]) -> Table:
     return table
 
 
-def run(seed: int) -> None:
-    out, progress = Console(highlight=False, markup=False), Console(stderr=True)
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InvalidArgumentError(
+            f"cannot make the folder {folder}: {error.strerror}; choose another with --out"
+        ) from error
+    checked_destination(folder / REPORT)
+
+
+def _write(rel: Relevance, motif: str, folder: Path) -> list[str]:
+    """Returns what to tell the reader."""
+    title = f"Why the GIN says that this graph has a {motif}"
+    writers = {
+        PICTURE: lambda path: plot.save(plot.graph(rel, nodes=MOTIF, title=title), path),
+        REPORT: lambda path: plot.report(rel, path, sets={f"the {motif}": MOTIF}, title=title),
+    }
+    lines = []
+    for name, write in writers.items():
+        try:
+            write(folder / name)
+        except MissingExtraError as error:
+            lines.append(f"No {name}. {error}")
+        else:
+            lines.append(f"Wrote {folder / name}" + "; open it, and click nodes" * (name == REPORT))
+    return lines
+
+
+def run(seed: int, out: Path = Path("walkwise-demo")) -> None:
+    _make_folder(out)
+    console, progress = Console(highlight=False, markup=False), Console(stderr=True)
     generator = random.Random(seed)
     torch.manual_seed(seed)
     graphs = [motif_graph(at % 2, generator) for at in range(TRAINING_GRAPHS + TEST_GRAPHS)]
@@ -53,8 +87,10 @@ def run(seed: int) -> None:
         accuracy = (
             (model(batch.x, batch.edge_index, batch.batch).argmax(1) == batch.y).float().mean()
         )
-    out.print(f"Trained a GIN to tell trees with a {CLASSES[0]} from trees with a {CLASSES[1]}.")
-    out.print(f"Accuracy on {TEST_GRAPHS} new graphs: {accuracy:.0%}\n")
+    console.print(
+        f"Trained a GIN to tell trees with a {CLASSES[0]} from trees with a {CLASSES[1]}."
+    )
+    console.print(f"Accuracy on {TEST_GRAPHS} new graphs: {accuracy:.0%}\n")
 
     graph = held_out[1]
     rel, sets = explain(model, graph), connected_sets(graph, len(MOTIF))
@@ -63,17 +99,20 @@ def run(seed: int) -> None:
     start = time.perf_counter()
     rel.subgraphs(sets)
     each = (time.perf_counter() - start) / len(sets)
-    out.print(f"A new graph with a {CLASSES[int(graph.y)]} on nodes {MOTIF[0]} to {MOTIF[-1]}:")
-    out.print(
+    console.print(f"A new graph with a {CLASSES[int(graph.y)]} on nodes {MOTIF[0]} to {MOTIF[-1]}:")
+    console.print(
         f"{rel}\n\nAll its {len(sets):,} connected sets of 5 nodes, at {each * 1e6:.0f} µs each:"
     )
-    out.print(_table(ranked), "")
+    console.print(_table(ranked), "")
+    with progress.status("Drawing"):
+        written = _write(rel, CLASSES[int(graph.y)], out)
 
     for label, name in enumerate(CLASSES):
         ranks = []
         for graph in held_out[label : 2 * GRAPHS_RANKED : 2]:
             ranked = _ranked(explain(model, graph), connected_sets(graph, len(MOTIF)))
             ranks.append([nodes for nodes, _ in ranked].index(MOTIF))
-        out.print(
+        console.print(
             f"The {name} ranks first in {ranks.count(0)} of {len(ranks)} new graphs that have one."
         )
+    console.print("", *written, sep="\n", soft_wrap=True)
