@@ -123,11 +123,10 @@ def _untrained(examples: Examples, training: Tensor, settings: Settings) -> Netw
         else:
             assert isinstance(encoder, Numbers)
             x = x.float()
-            amounts = ((x != 0) & (x != 1)).any(0) & (x.std(0) > 0)  # Indicators stay 0 and 1.
-            encoder.mean[amounts], encoder.deviation[amounts] = (
-                x.mean(0)[amounts],
-                x.std(0)[amounts],
-            )
+            amounts = ((x != 0) & (x != 1)).any(0) & (x.amax(0) > x.amin(0))
+            # Indicators stay 0 and 1, and a count keeps its 0, which can take no relevance.
+            encoder.mean.copy_(x.mean(0) * (amounts & (x != 0).all(0)))
+            encoder.deviation[amounts] = x.std(0)[amounts]
     return network
 
 

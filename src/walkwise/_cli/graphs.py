@@ -1,5 +1,7 @@
 """Takes the graphs that a command needs from a data set."""
 
+import heapq
+import random
 from collections.abc import Iterable
 from itertools import islice
 
@@ -34,3 +36,18 @@ def one_graph(source: Source, graph: str | None) -> Item:
             "position from 0"
         )
     return pick(source, 0 if graph is None else graph)
+
+
+def first_graph(source: Source) -> Item:
+    """The first that can be read."""
+    for item in islice(source, 1000):
+        if isinstance(item, Item):
+            return item
+    return pick(source, 0)  # which says why it cannot
+
+
+def drawn(source: Source, count: int, seed: int) -> list[Row]:
+    """A random sample, in the order of the file. Only the sample is ever in memory."""
+    generator = random.Random(seed)
+    rows = heapq.nsmallest(count, source.rows(), key=lambda _: generator.random())
+    return sorted(rows, key=lambda row: row.index)

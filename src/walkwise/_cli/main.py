@@ -1,10 +1,15 @@
 """The commands and their options. Each imports torch only when it runs, so that help is quick."""
 
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from walkwise._cli.evaluate import evaluate
+from walkwise._cli.explain import check, explain
+from walkwise._cli.fragments import fragments
+from walkwise._cli.running import reporting
 from walkwise._cli.train import train
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -33,11 +38,16 @@ def demo(
     seed: Annotated[
         int, typer.Option(min=0, max=2**32 - 1, help="Decides the graphs and the model's weights.")
     ] = 0,
+    out: Annotated[
+        Path, typer.Option(metavar="FOLDER", help="Where to write a picture and a report.")
+    ] = Path("walkwise-demo"),
 ) -> None:
     """Train a GIN on generated graphs, and show that it relies on the planted motif."""
     from walkwise._cli.demo import run
 
-    run(seed)
+    with reporting():
+        run(seed, out)
 
 
-app.command()(train)
+for command in (train, check, explain, fragments, evaluate):
+    app.command()(command)

@@ -4,18 +4,25 @@ A command takes a whole group by naming its class, as in ``def check(data: DataS
 `running.command` turns each field into a flag.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from walkwise._errors import InvalidArgumentError
+
 if TYPE_CHECKING:
     from torch import nn
 
     from walkwise._io.items import Source
     from walkwise._io.options import Reading
+
+_DATA = (
+    "A table of SMILES, an SDF file, a TU folder, an edge list, a GraphML or .npz file, or the "
+    "name of a PyG data set."
+)
 
 
 class Task(StrEnum):
@@ -35,14 +42,7 @@ def _model(text: str, metavar: str | None = None, *names: str) -> Any:
 class DataSet:
     """DATA, and how to read it."""
 
-    data: Annotated[
-        str,
-        typer.Argument(
-            metavar="DATA",
-            help="A table of SMILES, an SDF file, a TU folder, an edge list, a GraphML file, or "
-            "the name of a PyG data set.",
-        ),
-    ]
+    data: Annotated[str, typer.Argument(metavar="DATA", help=_DATA)]
     smiles_column: Annotated[str | None, _reading("The column of SMILES.", "NAME")] = None
     label_column: Annotated[str | None, _reading("The column of labels.", "NAME")] = None
     name_column: Annotated[str | None, _reading("The column of names.", "NAME")] = None
@@ -80,8 +80,8 @@ class DataSet:
     def reading(self) -> "Reading":
         from walkwise._io.options import Reading
 
-        given = {name: value for name, value in vars(self).items() if value not in (None, False)}
-        del given["data"]
+        flags = {field.name: getattr(self, field.name) for field in fields(DataSet)[1:]}
+        given = {name: value for name, value in flags.items() if value not in (None, False)}
         if self.task:
             given["task"] = self.task.value
         return Reading(**given)
@@ -139,3 +139,59 @@ Output = Annotated[
     typer.Option(metavar="KEY", help="The position or key to take, if the model returns several."),
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Decides all that is random.")]
+
+
+@dataclass(frozen=True)
+class Graphs(DataSet):
+    """A data set and a choice from it, or else one molecule."""
+
+    data: Annotated[str, typer.Argument(metavar="DATA", help=_DATA, show_default=False)] = ""
+    graph: Annotated[
+        str | None, typer.Option(metavar="I", help="The graph's position from 0, or its name.")
+    ] = None
+    smiles: Annotated[
+        str | None, typer.Option("--smiles", metavar="SMILES", help="A molecule, in place of DATA.")
+    ] = None
+
+    def open(self, *, labels: bool = False) -> "Source":
+        if bool(self.data) == (self.smiles is not None):
+            raise InvalidArgumentError("give either DATA, or one molecule with --smiles")
+        if self.smiles is None:
+            return super().open(labels=labels)
+        from walkwise._io.molecules import Entry, molecule_source
+
+        entries = [Entry(1, self.smiles.strip())]
+        return molecule_source(
+            Path("--smiles"), self.reading, entries.__iter__, labelled=None, needs_label=False
+        )
+
+
+@dataclass(frozen=True)
+class Question:
+    """What to explain, and how."""
+
+    target: Target = None
+    contrast: Annotated[
+        bool, typer.Option("--contrast", help="With --target: subtract the mean of the others.")
+    ] = False
+    index: Annotated[
+        str | None,
+        typer.Option(metavar="NODE", help="For a node-level model: the node to explain."),
+    ] = None
+    rule: Rule = None
+    output: Output = None
+    edge_features: Annotated[
+        bool, typer.Option("--edge-features", help="Give relevance to edge features too.")
+    ] = False
+    freeze: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODULE", help="A submodule that counts as a constant. Repeatable."),
+    ] = None
+
+
+Link = Annotated[
+    str | None,
+    typer.Option(
+        metavar="A,B", help="For a model that takes edge_label_index: the link to explain."
+    ),
+]

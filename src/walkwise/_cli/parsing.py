@@ -3,8 +3,10 @@
 import re
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from walkwise._atomic import checked_destination
 from walkwise._errors import InvalidArgumentError, WalkwiseWarning
 
 if TYPE_CHECKING:
@@ -77,3 +79,28 @@ def parse_target(text: str | None, classes: Sequence[str] | None) -> int | None:
 def parse_output(text: str | None) -> int | str | None:
     position = None if text is None else whole_number(text)
     return text if position is None else position
+
+
+def parse_alphas(text: str | None) -> list[float]:
+    if text is None:
+        return [step / 10 for step in range(11)]
+    try:
+        return list(dict.fromkeys(map(float, text.split(","))))
+    except ValueError:
+        raise InvalidArgumentError(
+            f"--alphas takes numbers such as 0,0.5,1; got {text!r}"
+        ) from None
+
+
+def check_output(
+    flag: str, path: Path | None, suffixes: Sequence[str], inputs: Sequence[str | Path | None] = ()
+) -> None:
+    """Refuses, before any work is done, a file that should not or cannot be written."""
+    if path is None:
+        return
+    if path.suffix.lower() not in suffixes:
+        raise InvalidArgumentError(f"{flag} must end in {' or '.join(suffixes)}; got {path}")
+    checked_destination(path)
+    for given in filter(None, inputs):
+        if path.exists() and Path(given).exists() and path.samefile(given):
+            raise InvalidArgumentError(f"{flag} {path} is the input; choose another name")

@@ -19,6 +19,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
 
 from walkwise._errors import WalkwiseError, WalkwiseWarning
 
@@ -43,6 +44,18 @@ def console(*, stderr: bool = False) -> Console:
 def note(message: str) -> None:
     """One line on standard error."""
     console(stderr=True).print(message, soft_wrap=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, numbers: int) -> Table:
+    """The first `numbers` columns are aligned to the right. Long text is folded, never cut."""
+    columns = (
+        Column(title, justify="right" if at < numbers else "left", overflow="fold")
+        for at, title in enumerate(header)
+    )
+    laid_out = Table(*columns, box=None)
+    for row in rows:
+        laid_out.add_row(*row)
+    return laid_out
 
 
 @contextmanager

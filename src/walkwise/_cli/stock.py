@@ -46,7 +46,9 @@ class Numbers(nn.Module):
         self.linear = nn.Linear(features, hidden)
 
     def forward(self, x: Tensor) -> Tensor:
-        h: Tensor = self.linear((x.to(self.mean.dtype) - self.mean) / self.deviation)
+        # The clamp tames outliers. It also ends a layer, so a typical value gets little relevance.
+        scaled = ((x.to(self.mean.dtype) - self.mean) / self.deviation).clamp(-20, 20)
+        h: Tensor = self.linear(scaled)
         return h
 
 

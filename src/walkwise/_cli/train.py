@@ -40,6 +40,8 @@ def train(
     check_folder(out)
     source = data.open(labels=True)
     items, skipped = read_all(source)
+    if "edge_weight" in items[0].data:
+        note("Warning: the stock models leave the edges' weights out")
     examples = Examples([item.data for item in items], source.classes())
     settings = Settings(arch.value, layers, hidden, epochs, seed)
     network = fit(examples, settings, lambda steps: tracked(steps, "Training", len(steps)))
