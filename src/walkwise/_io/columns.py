@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from walkwise._errors import InvalidArgumentError
 
 LABELS = ("label", "labels", "class", "y", "target")
+NOTES = ("comment", "comments", "description", "note", "notes", "remark", "remarks")
 
 
 def key(header: str) -> str:

@@ -1,14 +1,16 @@
 """An edge list with its feature table."""
 
+import warnings
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
-from walkwise._errors import InvalidArgumentError
+from walkwise._errors import InvalidArgumentError, WalkwiseWarning
 from walkwise._io import limits, text
 from walkwise._io.columns import key, listed
 from walkwise._io.fingerprints import fingerprint
@@ -29,6 +31,8 @@ _ENDS = [
     ("payer", "payee"),
 ]
 WEIGHTS = ("weight", "edgeweight")
+_NO_WEIGHT = "fill it in, or leave the weights out with --edge-columns SOURCE,TARGET"
+_SUMS = ("total", "totals", "grandtotal", "sum")
 
 
 def open_edges(path: Path, reading: Reading, labels: bool) -> Source:
@@ -50,30 +54,13 @@ def open_edges(path: Path, reading: Reading, labels: bool) -> Source:
     table = open_table(path, for_edges, partial(_is_header, reading.edge_columns))
     table, ends, weight = _columns(table, reading.edge_columns, nodes)
 
-    mark = "."
-    if weight is not None:
-        cells = ((row.line, row.cells[weight]) for row in table if not row.fault)
-        mark = decimal_mark(cells, reading.decimal, table.delimiter, table.columns.where)
-    pairs, weights = array("q"), array("f")
-    for row in table:
-        if row.fault:
-            raise InvalidArgumentError(f"{table.columns.where}, line {row.line}: {row.fault}")
-        names = row.cells[ends[0]], row.cells[ends[1]]
-        try:
-            pairs.extend((nodes.ids[names[0]], nodes.ids[names[1]]))
-        except KeyError as error:
-            raise InvalidArgumentError(
-                f"{table.columns.where}, line {row.line}: the node {error.args[0][:80]!r} is not "
-                f"in {features}, which has {listed(nodes.ids)}; add it there, or choose the "
-                "columns with --edge-columns and --name-column"
-            ) from None
-        if weight is not None:
-            advice = "fill it in, or leave the weights out with --edge-columns SOURCE,TARGET"
-            weights.extend(
-                numbers_in(row, [weight], mark, table.columns, advice, " to ".join(names))
-            )
-    edge_index = np.array(pairs, np.int64).reshape(-1, 2).T
-    given = None if weight is None else np.array(weights, np.float32)
+    edge_index, given = _read(table, ends, weight, nodes, reading)
+    last = next(reversed(nodes.ids))
+    if key(last) in _SUMS and not (edge_index == nodes.ids[last]).any():
+        message = (
+            f"the last row of {features} is read as a node, {last!r}; delete it if it is a sum"
+        )
+        warnings.warn(message, WalkwiseWarning, stacklevel=3)
     graph = joined(nodes, edge_index, given, bool(reading.directed), table.columns.where)
 
     def rows() -> Iterator[Row]:
@@ -81,6 +68,41 @@ def open_edges(path: Path, reading: Reading, labels: bool) -> Source:
 
     digest = cache(partial(fingerprint, [path], replace(reading, features=features)))
     return Source(rows, build, digest, False, 1, lambda: nodes.classes)
+
+
+def _read(
+    table: Table, ends: Sequence[int], weight: int | None, nodes: Nodes, reading: Reading
+) -> tuple[Array, Array | None]:
+    columns, mark = table.columns, "."
+    if weight is not None:
+        cells = ((row.line, row.cells[weight]) for row in table if not row.fault)
+        mark = decimal_mark(cells, reading.decimal, table.delimiter, columns.where)
+    # macOS writes an accent apart from its letter, and the two files may differ in that.
+    ids = {
+        normalize(form, name): i
+        for name, i in nodes.ids.items()
+        if not name.isascii()
+        for form in ("NFC", "NFD")
+    } | nodes.ids
+    pairs, weights = array("q"), array("f")
+    for row in table:
+        if row.fault:
+            raise InvalidArgumentError(f"{columns.where}, line {row.line}: {row.fault}")
+        names = row.cells[ends[0]], row.cells[ends[1]]
+        try:
+            pairs.extend((ids[names[0]], ids[names[1]]))
+        except KeyError as error:
+            raise InvalidArgumentError(
+                f"{columns.where}, line {row.line}: the node {error.args[0][:80]!r} is not in "
+                f"{reading.features}, which has {listed(nodes.ids)}; add it there, or choose the "
+                "columns with --edge-columns and --name-column"
+            ) from None
+        if weight is not None:
+            weights.extend(numbers_in(row, [weight], mark, columns, _NO_WEIGHT, " to ".join(names)))
+    if not pairs:
+        raise InvalidArgumentError(f"{columns.where} has no edges")
+    edge_index = np.array(pairs, np.int64).reshape(-1, 2).T
+    return edge_index, None if weight is None else np.array(weights, np.float32)
 
 
 def _usual_ends(cells: Sequence[str]) -> list[int] | None:

@@ -97,7 +97,12 @@ class _Document:
         networkx declares a name twice where some values are whole and others not.
         """
         keys: dict[str, list[_Element]] = {}
-        for declared in self.keys:
+        # The order of the data is the user's; networkx declares the keys backwards.
+        fullest = list(max((element.data for element in elements), key=len, default={}))
+        places = {name: i for i, name in enumerate(fullest)}
+        for declared in sorted(
+            self.keys, key=lambda k: places.get(k.attributes["id"], len(places))
+        ):
             given = declared.attributes
             if given.get("for", "all") in (scope, "all") and "yfiles.type" not in given:
                 keys.setdefault(given.get("attr.name", given["id"]), []).append(declared)

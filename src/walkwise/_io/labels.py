@@ -1,5 +1,6 @@
 """Turns a column of labels into classes or regression values."""
 
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -9,6 +10,10 @@ from walkwise._io.numbers import decimal_mark, is_missing, number
 from walkwise._io.options import Reading
 
 _WHOLE_CLASSES = 20  # more whole numbers than this are counts or measurements
+
+
+def _folded(cell: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).rstrip(".")
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class Labels:
         value = number(cell, self.mark)
         if self.classes is None:
             return value
-        return self.codes.get(cell.casefold() if value is None else value)
+        return self.codes.get(_folded(cell) if value is None else value)
 
 
 def learn_labels(
@@ -51,7 +56,7 @@ def learn_labels(
         elif not is_missing(cell):
             lead -= 1
             if len(words) <= limits.CLASSES:
-                words.setdefault(cell.casefold(), cell)
+                words.setdefault(_folded(cell), cell)
     if not values and (not words or reading.task == "regression"):
         missing = "numbers" if words else "labels"
         raise InvalidArgumentError(f"{where} has no {missing}; choose another with --label-column")

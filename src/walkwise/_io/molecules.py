@@ -10,7 +10,7 @@ import torch
 
 from walkwise._errors import InvalidArgumentError
 from walkwise._io.code import load_object, split_spec
-from walkwise._io.columns import LABELS, Columns, key, listed
+from walkwise._io.columns import LABELS, NOTES, Columns, key, listed
 from walkwise._io.fingerprints import fingerprint
 from walkwise._io.items import Item, Row, Skipped, Source
 from walkwise._io.labels import Labels, learn_labels
@@ -54,7 +54,7 @@ def label_column(
     left = [
         i
         for i, name in enumerate(map(key, columns.names))
-        if i not in taken and name not in NAMES + _COUNTERS and "smiles" not in name
+        if i not in taken and name not in NAMES + NOTES + _COUNTERS and "smiles" not in name
     ]
     if not left:
         raise InvalidArgumentError(

@@ -9,7 +9,7 @@ import numpy as np
 
 from walkwise._errors import InvalidArgumentError
 from walkwise._io import limits
-from walkwise._io.columns import LABELS, Columns, key, listed
+from walkwise._io.columns import LABELS, NOTES, Columns, key, listed
 from walkwise._io.labels import learn_labels
 from walkwise._io.numbers import decimal_mark, is_missing, number
 from walkwise._io.options import Reading
@@ -35,18 +35,15 @@ class Nodes:
 def read_nodes(path: Path, reading: Reading, labels: bool) -> Nodes:
     table = open_table(path, reading, partial(_is_header, reading.name_column))
     names = table.columns.names
-    counted = [[str(i + first) for i in range(len(names) - 1)] for first in (0, 1)]  # by pandas
-    numeric = all(
-        number(name, ".") is not None or number(name, ",") is not None for name in names[1:]
-    )
-    if len(names) > 1 and numeric and not table.known:
-        if names[0] and list(names[1:]) in counted and len(names) < 5:
+    numeric = sum(any(number(name, mark) is not None for mark in ".,") for name in names[1:])
+    if not table.known and names[0] and numeric and 2 * numeric >= len(names) - 1:
+        if reading.name_column is None:
             raise InvalidArgumentError(
-                f"{table.columns.where}, line {table.start}: {listed(names)} may be the header or "
-                "a node; add a header whose first cell is 'id'"
+                f"{table.columns.where}, line {table.start}: {listed(names)} may be a header or a "
+                f"node; pass --name-column {names[0]!r} if it is a header, or --name-column 1 if "
+                "there is none"
             )
-        if list(names[1:]) not in counted:
-            table = table.without_header()
+        table = table.without_header()
     name = table.columns.find(reading.name_column, _NAMES, "--name-column")
     return nodes_from(table, name or 0, reading, labels)
 
@@ -85,7 +82,7 @@ def nodes_from(table: Table, name: int, reading: Reading, labels: bool) -> Nodes
         features = [  # a column without a header is pandas' index, or an empty one
             i
             for i, header in enumerate(columns.names)
-            if header and i not in (name, label, category)
+            if key(header) not in ("", *NOTES) and i not in (name, label, category)
         ]
 
     ids: dict[str, int] = {}

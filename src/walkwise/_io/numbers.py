@@ -8,9 +8,9 @@ from walkwise._errors import InvalidArgumentError
 
 _MISSING = {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "<na>", "nd", "n.d.", "-", "--", "?"}
 _MISSING |= {"\u2013", "\u2014"}
-_SIGNS = str.maketrans(
-    {"\u2212": "-", "\u2013": "-"} | dict.fromkeys("\xa0\u202f\u2009\u2019'", " ")
-)
+_SIGNS = {0xFF00 + i: chr(0x20 + i) for i in range(1, 0x5F)}  # the full-width forms
+_SIGNS |= dict.fromkeys(map(ord, "\u2212\u2013"), "-")
+_SIGNS |= dict.fromkeys(map(ord, "\xa0\u202f\u2009\u2019'"), " ")  # between thousands
 _FORMS = {
     mark: re.compile(
         rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -34,6 +34,10 @@ def number(cell: str, mark: str) -> float | None:
     if isinstance(cell, Stored):
         mark = "."
     cell = cell.translate(_SIGNS)
+    if cell.endswith("-"):  # as ledgers write negative amounts
+        cell = f"-{cell[:-1]}"
+    elif cell.startswith("(") and cell.endswith(")"):
+        cell = f"-{cell[1:-1]}"
     if not _FORMS[mark].fullmatch(cell):
         return None
     digits = cell.replace(" ", "").replace("," if mark == "." else ".", "")
@@ -50,7 +54,7 @@ def decimal_mark(
     proofs: dict[str, str] = {}
     doubt = None
     for line, cell in cells:
-        if isinstance(cell, Stored) or not ("," in cell or ("." in cell and "." not in proofs)):
+        if not ("," in cell or ("." not in proofs and "." in cell)) or isinstance(cell, Stored):
             continue
         marks = [mark for mark in ".," if number(cell, mark) is not None]
         if len(marks) == 1:

@@ -19,6 +19,8 @@ _FIELDS_SEEN_IN = 1_000  # records
 
 def open_sdf(path: Path, reading: Reading, labels: bool) -> Source:
     encoding = text.encoding_of(path, reading.encoding)
+    if next(_blocks(path, encoding), None) is None:
+        raise InvalidArgumentError(f"{path} is empty")
     headers = {
         key(name): name
         for _, block in islice(_blocks(path, encoding), _FIELDS_SEEN_IN)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 
 from walkwise._errors import InvalidArgumentError
@@ -122,6 +122,10 @@ def _sheets(path: Path, wanted: str | None, is_header: HeaderTest) -> list[Table
     return list(tables.values())
 
 
+def _is_comment(row: Record) -> bool:
+    return " ".join(row.cells).startswith(("# ", "% ")) or row.cells == ["#"]
+
+
 def _extent(row: Record) -> int:
     return max(i for i, cell in enumerate(row.cells, 1) if cell)
 
@@ -130,6 +134,7 @@ def _headed(
     where: str, read: Callable[[], Iterator[Record]], delimiter: str | None, is_header: HeaderTest
 ) -> Table | None:
     rows = [row for row in islice(read(), _SAMPLE) if not row.fault]
+    rows = list(dropwhile(lambda row: _is_comment(row) and not is_header(row.cells), rows))
     if not rows:
         return None
     extents = Counter(_extent(row) for row in rows[len(rows) // 2 :])
@@ -137,7 +142,6 @@ def _headed(
     # A title fills fewer cells than the rows below it.
     full = [row for row in rows if _extent(row) >= usual]
     named = [row for row in rows if is_header(row.cells) and _extent(row) >= min(usual, 2)]
-    plain = [row for row in full if not row.cells[0].startswith(("# ", "% "))]
-    header = ([row for row in named if row in full] or named or plain or full)[0]
+    header = ([row for row in named if row in full] or named or full)[0]
     below = [row for row in rows if row.line > header.line]
     return Table(Columns(where, header.cells), read, delimiter, header.line, bool(named), below)

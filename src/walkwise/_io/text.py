@@ -53,7 +53,7 @@ def encoding_of(path: Path, given: str | None) -> str:
     require(f"Finding the encoding of {path}", "charset_normalizer")
     from charset_normalizer import from_bytes
 
-    candidates = _WIDE if b"\0" in sample else _NARROW
+    candidates = _WIDE if _is_wide(sample) else _NARROW
     # SMILES and numbers look like noise to the detector, so no reading is dropped as noisy.
     found = from_bytes(sample, cp_isolation=candidates, threshold=1e9, preemptive_behaviour=False)
     if not found:
@@ -65,11 +65,16 @@ def encoding_of(path: Path, given: str | None) -> str:
     return next((match for match in found if match.encoding == "utf_8"), found[0]).encoding
 
 
+def _is_wide(sample: bytes) -> bool:
+    """In UTF-16 every digit and delimiter has a zero byte. A stray one proves nothing."""
+    return sample.count(0) > len(sample) / 10
+
+
 def _telling_sample(path: Path) -> bytes:
     """The first stretch that is not plain ASCII. In a library it may come very late."""
     with opened(path) as file:
         while file.tell() < _LOOK_AHEAD and (block := file.read(_BLOCK)):
-            if b"\0" in block:
+            if _is_wide(block):
                 return block
             if not block.isascii():
                 return block + file.readline(limits.LINE)  # to the end of a character
@@ -84,7 +89,7 @@ def lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
     with opened(path) as file, io.TextIOWrapper(file, encoding) as text:
         try:
             for number, line in enumerate(iter(partial(text.readline, limits.LINE + 1), ""), 1):
-                line = line.removesuffix("\n")
+                line = line.removesuffix("\n").removesuffix("\x1a")  # how DOS ends a file
                 if len(line) > limits.LINE:
                     raise InvalidArgumentError(
                         f"{path}, line {number}: longer than {limits.LINE:,} characters"

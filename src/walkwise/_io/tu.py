@@ -1,6 +1,6 @@
 """Folders in the TU format, read as PyG's `TUDataset` reads them, with nothing written."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -47,25 +47,24 @@ class _Files:
         self.used.append(path)
         place = (0, "")
 
-        def lines() -> Any:
+        def lines() -> Iterator[str]:
             nonlocal place
             for place in text.lines(path, encoding):
                 if place[1].strip():
                     yield place[1]
 
         if next(lines(), None) is None:
-            array = np.empty((0, width or 1), dtype)
-        else:
-            try:
-                array = np.loadtxt(lines(), dtype, delimiter=",", comments=None, ndmin=2)
-            except InvalidArgumentError:
-                raise
-            except ValueError:
-                kind = "whole numbers" if dtype is np.int64 else "numbers"
-                raise InvalidArgumentError(
-                    f"{path}, line {place[0]}: expected {kind} separated by commas, as many on "
-                    f"each line, got {place[1][:80]!r}"
-                ) from None
+            raise InvalidArgumentError(f"{path} is empty")
+        try:
+            array = np.loadtxt(lines(), dtype, delimiter=",", comments=None, ndmin=2)
+        except InvalidArgumentError:
+            raise
+        except ValueError:
+            kind = "whole numbers" if dtype is np.int64 else "numbers"
+            raise InvalidArgumentError(
+                f"{path}, line {place[0]}: expected {kind} separated by commas, as many on each "
+                f"line, got {place[1][:80]!r}"
+            ) from None
         if width is not None and array.shape[1] != width:
             raise InvalidArgumentError(f"{path} has {array.shape[1]} numbers a line, not {width}")
         if rows is not None and len(array) != rows:
@@ -88,8 +87,6 @@ class _Files:
 def open_tu(folder: Path, reading: Reading, labels: bool) -> Source:
     files = _Files(folder, reading.encoding)
     graph = files.read("graph_indicator", np.int64, width=1)[:, 0] - 1
-    if not len(graph):
-        raise InvalidArgumentError(f"{files.path('graph_indicator')} is empty")
     steps = np.diff(graph, prepend=-1)
     order = "graph ids must start at 1 and rise in steps of 1"
     files.refuse("graph_indicator", (steps < 0) | (steps > 1) | (graph < 0), order)
@@ -126,8 +123,6 @@ def open_tu(folder: Path, reading: Reading, labels: bool) -> Source:
 
 
 def _one_hot(files: _Files, part: str, labels: Array) -> Array:
-    if not len(labels):
-        return np.empty((0, 0), np.float32)
     far = (labels.astype(float) - labels.min(0) >= limits.CATEGORIES).any(1)
     files.refuse(part, far, f"the labels span more than {limits.CATEGORIES:,} values")
     labels = labels - labels.min(0)

@@ -1,6 +1,8 @@
 """The features of PyG's `from_smiles`, without its conversions to text and searches of lists."""
 
+from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,24 +16,56 @@ _LOWEST = -16  # below any charge in PyG's table
 _SPAN = 256
 
 
-class _Codes:
-    """Turns RDKit's values into their positions in PyG's tables, a column for each table."""
+Array = np.ndarray[Any, Any]
 
-    def __init__(self, tables: dict[str, list[Any]], enums: dict[str, Any]) -> None:
-        self.names = list(tables)
-        self.enums = enums
-        self.starts = np.arange(len(tables)) * _SPAN - _LOWEST
-        self.codes = np.full(len(tables) * _SPAN, -1, dtype=np.int64)
-        for start, (name, values) in zip(self.starts, tables.items(), strict=True):
-            for code, value in enumerate(values):
-                number = enums[name].names.get(value) if name in enums else value
+# For each of PyG's tables: the method that gives its value, and RDKit's enumeration if it is one.
+_ATOM = {
+    "atomic_num": ("GetAtomicNum", ""),
+    "chirality": ("GetChiralTag", "ChiralType"),
+    "degree": ("GetTotalDegree", ""),
+    "formal_charge": ("GetFormalCharge", ""),
+    "num_hs": ("GetTotalNumHs", ""),
+    "num_radical_electrons": ("GetNumRadicalElectrons", ""),
+    "hybridization": ("GetHybridization", "HybridizationType"),
+    "is_aromatic": ("GetIsAromatic", ""),
+    "is_in_ring": ("IsInRing", ""),
+}
+_BOND = {
+    "bond_type": ("GetBondType", "BondType"),
+    "stereo": ("GetStereo", "BondStereo"),
+    "is_conjugated": ("GetIsConjugated", ""),
+}
+
+
+def _values(things: list[Any], methods: Sequence[Any]) -> Array:
+    """`[things, methods]`, with no Python step for each value."""
+    values = chain.from_iterable([map(method, things) for method in methods])
+    flat = np.fromiter(values, np.int64, len(methods) * len(things))
+    return flat.reshape(len(methods), len(things)).T
+
+
+class _Codes:
+    """Gives each atom or bond its positions in PyG's tables."""
+
+    def __init__(
+        self, kind: Any, columns: dict[str, tuple[str, str]], tables: dict[str, list[Any]]
+    ) -> None:
+        self.names = list(columns)
+        self.methods = [getattr(kind, method) for method, _ in columns.values()]
+        self.enums = {name: getattr(toolkit(), enum) for name, (_, enum) in columns.items() if enum}
+        self.starts = np.arange(len(columns)) * _SPAN - _LOWEST
+        self.codes = np.full(len(columns) * _SPAN, -1, dtype=np.int64)
+        for start, name in zip(self.starts, columns, strict=True):
+            for code, value in enumerate(tables[name]):
+                number = self.enums[name].names.get(value) if name in self.enums else value
                 if number is not None:
                     self.codes[start + int(number)] = code
 
-    def __call__(self, values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    def __call__(self, things: list[Any]) -> Array:
+        values = _values(things, self.methods)
         # No table reaches either end of its span, so whatever is clipped gets -1.
         inside = np.minimum(np.maximum(values, _LOWEST), _LOWEST + _SPAN - 1)
-        codes: np.ndarray[Any, Any] = self.codes[inside + self.starts]
+        codes = self.codes.take(inside + self.starts)
         if codes.min(initial=0) < 0:
             row, column = np.argwhere(codes < 0)[0]
             name, value = self.names[column], int(values[row, column])
@@ -42,43 +76,18 @@ class _Codes:
 
 @cache
 def _tables() -> tuple[_Codes, _Codes]:
-    chem = toolkit()
-    atoms = {"chirality": chem.ChiralType, "hybridization": chem.HybridizationType}
-    bonds = {"bond_type": chem.BondType, "stereo": chem.BondStereo}
-    return _Codes(x_map, atoms), _Codes(e_map, bonds)
+    return _Codes(toolkit().Atom, _ATOM, x_map), _Codes(toolkit().Bond, _BOND, e_map)
 
 
 def default_graph(mol: Any) -> Data:
     atom_codes, bond_codes = _tables()
-    count = mol.GetNumAtoms()
-    atoms: list[int] = []
-    for atom in map(mol.GetAtomWithIdx, range(count)):  # GetAtoms() iterates in Python
-        atoms += (
-            atom.GetAtomicNum(),
-            atom.GetChiralTag(),
-            atom.GetTotalDegree(),
-            atom.GetFormalCharge(),
-            atom.GetTotalNumHs(),
-            atom.GetNumRadicalElectrons(),
-            atom.GetHybridization(),
-            atom.GetIsAromatic(),
-            atom.IsInRing(),
-        )
-    bonds: list[int] = []
-    for bond in map(mol.GetBondWithIdx, range(mol.GetNumBonds())):
-        bonds += (
-            bond.GetBeginAtomIdx(),
-            bond.GetEndAtomIdx(),
-            bond.GetBondType(),
-            bond.GetStereo(),
-            bond.GetIsConjugated(),
-        )
-    x = atom_codes(np.fromiter(atoms, np.int64, len(atoms)).reshape(-1, 9))
-    table = np.fromiter(bonds, np.int64, len(bonds)).reshape(-1, 5)
-    sources, targets = table[:, :2].ravel(), table[:, 1::-1].ravel()
-    order = (sources * count + targets).argsort()
+    atoms = list(map(mol.GetAtomWithIdx, range(mol.GetNumAtoms())))  # GetAtoms() loops in Python
+    bonds = list(map(mol.GetBondWithIdx, range(mol.GetNumBonds())))
+    ends = _values(bonds, (toolkit().Bond.GetBeginAtomIdx, toolkit().Bond.GetEndAtomIdx))
+    sources, targets = ends.ravel(), ends[:, ::-1].ravel()
+    order = (sources * len(atoms) + targets).argsort()
     return Data(
-        x=torch.from_numpy(x),
+        x=torch.from_numpy(atom_codes(atoms)),
         edge_index=torch.from_numpy(np.array((sources[order], targets[order]))),
-        edge_attr=torch.from_numpy(bond_codes(table[:, 2:])[order >> 1]),
+        edge_attr=torch.from_numpy(bond_codes(bonds)[order >> 1]),
     )
