@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from walkwise._api.relevance import Relevance
 
 _GRAPHS, _NODES, _WALKS = 8, 40, 3
-# Showing a value must not keep the reader waiting, and the search for walks passes the whole run.
-_SEARCHED_NODES = 5_000
 
 
 def as_html(rel: "Relevance") -> str:
@@ -24,7 +22,5 @@ def as_html(rel: "Relevance") -> str:
             return notebook_page(repr(rel), None, [], f"No picture: {error}.")
         hint = f"A batch of {len(rel):,} graphs. rel[i] shows graph i."
         return notebook_page(repr(rel), None, list(zip(*first, strict=True)), hint)
-    searched = rel._solved.program.nodes <= _SEARCHED_NODES
-    scene = scene_of(rel, Names(rel._view.types), walks=_WALKS * searched, max_nodes=_NODES)
-    hint = "" if searched else "ww.plot.graph(rel) draws the strongest walks too."
-    return notebook_page(repr(rel), graph_stage(scene), [], hint)
+    scene = scene_of(rel, Names(rel._view.types), walks=_WALKS, max_nodes=_NODES)
+    return notebook_page(repr(rel), graph_stage(scene), [], "")

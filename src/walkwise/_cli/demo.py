@@ -12,8 +12,8 @@ from torch_geometric.data import Batch, Data
 from walkwise import plot
 from walkwise._api.explain import explain
 from walkwise._api.relevance import Relevance
-from walkwise._cli.motifs import CLASSES, MOTIF, motif_graph, train
 from walkwise._atomic import checked_destination
+from walkwise._cli.motifs import CLASSES, MOTIF, motif_graph, train
 from walkwise._errors import InvalidArgumentError, MissingExtraError
 
 TRAINING_GRAPHS, TEST_GRAPHS, GRAPHS_RANKED = 800, 200, 20

@@ -41,7 +41,8 @@ def chart(panels: Sequence[Panel]) -> Figure:
     rows = -(-len(panels) // columns)
     legend = 0.19 * max(len(panel.series) + bool(panel.best) for panel in panels)
     size = 1.6 + 3.9 * columns, (3.2 + legend) * rows
-    picture = Figure(figsize=size, dpi=110, facecolor="white", layout="constrained")
+    picture = Figure(figsize=size, dpi=110, facecolor="white")
+    picture.set_layout_engine("constrained", w_pad=0.12, h_pad=0.1)
     for place, panel in enumerate(panels):
         axes = picture.add_subplot(rows, columns, place + 1)
         looks = cycle(product(("-", "--", ":"), zip(_COLOURS, _MARKERS, strict=True)))
@@ -61,6 +62,7 @@ def chart(panels: Sequence[Panel]) -> Figure:
         axes.set(xlabel=panel.x, ylabel=panel.y)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(color="#e8ebee", linewidth=0.7)
+        axes.set_axisbelow(True)
         # Below the axes it hides no line. Names are set afterwards, as "_a" would be dropped.
         key = axes.legend(
             lines, ["-"] * len(lines), loc="upper left", bbox_to_anchor=(0, -0.19), frameon=False

@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
-from matplotlib.patheffects import withStroke
 
 from walkwise._drawing import scale
 from walkwise._drawing.names import printable
@@ -18,7 +17,8 @@ from walkwise._drawing.stage import CAPTION, HALO, Line, Stage, Trail, arrow, po
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # "$5" is not a formula
 _MARGIN, _BAR, _ROW, _FONT, _LEAST_WIDTH = 14.0, 130.0, 15.0, 9.0, 480.0
-_KEY = _MARGIN + _BAR + 56  # where the rows of the legend start
+_MOST_PIXELS = 4_000
+_KEY = _MARGIN + _BAR + 76  # where the rows of the legend start
 
 
 class Figure(figure.Figure):
@@ -40,7 +40,8 @@ def paint(stage: Stage, title: str | None, chosen: str) -> Figure:
     notes = textwrap.wrap(" ".join(stage.scene.notes), int((across - 2 * _MARGIN) / 5))
     legend = max(46.0, _ROW * len(rows) + 4)
     down = above + height + legend + _ROW * len(notes) + _MARGIN
-    picture = Figure(figsize=(across / 72, down / 72), dpi=110, facecolor="white", layout="none")
+    dpi = min(110, 72 * _MOST_PIXELS / max(across, down))
+    picture = Figure(figsize=(across / 72, down / 72), dpi=dpi, facecolor="white", layout="none")
 
     # One unit is one point, so that text and shapes keep their proportions.
     axes = picture.add_axes((0, 0, 1, 1))
@@ -53,13 +54,13 @@ def paint(stage: Stage, title: str | None, chosen: str) -> Figure:
     for at, line in enumerate(heading):
         _text(axes, left + _MARGIN, top + _MARGIN + 4 + 16 * at, line, 12)
     below = top + above + height + _ROW / 2
-    _text(axes, left + _MARGIN + _BAR / 2 + 8, below, "relevance of each node", ha="center")
+    _text(axes, left + _MARGIN + _BAR / 2 + 12, below, "relevance of each node", ha="center")
     for at, (key, line) in enumerate(rows):
         _key(axes, key, np.array([left + _KEY - 16, below + _ROW * at]))
         _text(axes, left + _KEY, below + _ROW * at, line)
     for at, line in enumerate(notes):
         _text(axes, left + _MARGIN, below + legend + _ROW * at, line, color=scale.MUTED)
-    bar = (_MARGIN + 8) / across, 1 - (below - top + 18) / down, _BAR / across, 8 / down
+    bar = (_MARGIN + 12) / across, 1 - (below - top + 18) / down, _BAR / across, 8 / down
     _colour_bar(picture, picture.add_axes(bar), stage.scene.limit)
     return picture
 
@@ -117,15 +118,13 @@ def _nodes_and_edges(axes: Axes, stage: Stage) -> None:
         [2.4 if end else 0.6 for end in ends],
         2,
     )
-    clear = [withStroke(linewidth=2.5, foreground="white")]
+    clear = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.6}
     for shape in shapes:
         x, y = shape.centre
         _text(axes, x, y, shape.inside, shape.size, ha="center", zorder=5)
         if shape.below:
             place = x, shape.bottom + 8
-            # An effect turns text into outlines, so it goes on a copy behind the text.
-            _text(axes, *place, shape.below, CAPTION, ha="center", zorder=4, path_effects=clear)
-            _text(axes, *place, shape.below, CAPTION, ha="center", zorder=5)
+            _text(axes, *place, shape.below, CAPTION, ha="center", zorder=2.5, bbox=clear)
     for x, y in stage.gaps:
         _text(axes, x, y, "…", 12, ha="center")
 

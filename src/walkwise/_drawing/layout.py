@@ -9,7 +9,7 @@ from walkwise._drawing.scene import Floats
 from walkwise._extras import require
 
 EDGE = 62.0  # the length of an ordinary edge, in points
-_ROUNDS = 200
+_ROUNDS, _CLEARANCE = 200, 21.0
 
 
 def positions(room: Floats, pairs: Iterable[tuple[int, int]]) -> Floats:
@@ -25,7 +25,11 @@ def positions(room: Floats, pairs: Iterable[tuple[int, int]]) -> Floats:
         edge["weight"] = crowd * max(EDGE, 1.1 * (room[a] + room[b]))
     distances = np.asarray(nx.floyd_warshall_numpy(graph))
     parts = sorted(map(sorted, nx.connected_components(graph)), key=len, reverse=True)
-    placed = [_parted(_least_stress(distances[np.ix_(p, p)]), room[p]) for p in parts]
+    linked = np.triu(nx.to_numpy_array(graph))
+    placed = []
+    for part in parts:
+        among = np.ix_(part, part)
+        placed.append(_parted(_least_stress(distances[among]), room[part], linked[among].nonzero()))
     found = np.zeros((len(room), 2))
     for part, points in zip(parts, _shelved(placed, 2 * room.max() + 14), strict=True):
         found[part] = points
@@ -51,19 +55,39 @@ def _least_stress(distances: Floats) -> Floats:
     inverse = np.linalg.pinv(np.diag(weights.sum(1)) - weights, 1e-12, hermitian=True)
     for _ in range(_ROUNDS):
         points = inverse @ np.einsum("ij,ijk->ik", weights * distances, _apart(points)[0])
-    lying: Floats = points @ np.linalg.svd(points, full_matrices=False)[2].T  # wide, not tall
-    return lying
+    turns = np.exp(1j * np.linspace(0, np.pi, 90, endpoint=False))[:, None] * (points @ [1, 1j])
+    flattest = turns[np.ptp(turns.imag, axis=1).argmin()]  # Screens are wide.
+    return np.stack([flattest.real, flattest.imag], 1)
 
 
-def _parted(points: Floats, room: Floats) -> Floats:
+def _parted(points: Floats, room: Floats, edges: tuple[Any, ...]) -> Floats:
+    """Moves nodes off each other, and in a sparse graph first off the edges of others."""
     needed = (room[:, None] + room) * (1 - np.eye(len(room)))
-    for _ in range(_ROUNDS):
+    sparse = len(edges[0]) <= 3 * len(room)
+    for step in range(_ROUNDS):
         directions, lengths = _apart(points)
-        overlap = (needed - lengths).clip(0)
-        if overlap.max() < 0.5:
+        moves = np.einsum("ij,ijk->ik", (needed - lengths).clip(0) / 2, directions)
+        if sparse and step < _ROUNDS / 4:
+            moves += _off_edges(points, *edges)
+        if np.abs(moves).max() < 0.25:
             break
-        points = points + np.einsum("ij,ijk->ik", overlap / 2, directions)
+        points = points + moves
     return points
+
+
+def _off_edges(points: Floats, first: Any, second: Any) -> Floats:
+    """An edge that passes behind a node looks as if it ended there."""
+    along = points[second] - points[first]
+    length = np.linalg.norm(along, axis=1).clip(1e-9)
+    across = along[:, ::-1] * [1, -1] / length[:, None]
+    offsets = points[:, None] - points[first]
+    share = np.einsum("nek,ek->ne", offsets, along) / length**2
+    aside = np.einsum("nek,ek->ne", offsets, across)
+    push = np.copysign((_CLEARANCE - np.abs(aside)).clip(0), aside) * (np.abs(share - 0.5) < 0.49)
+    moves: Floats = push @ across / 3
+    np.subtract.at(moves, first, (push * (1 - share)).sum(0)[:, None] * across / 3)
+    np.subtract.at(moves, second, (push * share).sum(0)[:, None] * across / 3)
+    return moves
 
 
 def _shelved(parts: list[Floats], gap: float) -> list[Floats]:

@@ -55,16 +55,16 @@ class Depiction:
         self.draw(drawer)
         return _finished(drawer)
 
-    def draw(self, drawer: Any) -> None:
+    def draw(self, drawer: Any, zoom: int = 1) -> None:
         options = drawer.drawOptions()
         options.useBWAtomPalette()  # colour means relevance only
         options.clearBackground = options.prepareMolsBeforeDrawing = False
         options.addAtomIndices, options.padding = self._numbered, 0
-        options.bondLineWidth = float(np.clip(self.bond / 26, 0.8, 1.8))
-        options.baseFontSize = 0.55
+        options.bondLineWidth = zoom * float(np.clip(self.bond / 26, 0.8, 1.8))
+        options.baseFontSize, options.maxFontSize, options.annotationFontScale = 0.55, -1, 0.6
         half = np.array(self.size) / 2 * _BOND / self.bond
         corners = Point2D(*self._middle - half), Point2D(*self._middle + half)
-        drawer.SetScale(*self.size, *corners)
+        drawer.SetScale(zoom * self.size[0], zoom * self.size[1], *corners)
         drawer.DrawMolecule(self._mol)
 
 
@@ -74,7 +74,7 @@ def molecule_svg(mol: Any, values: Sequence[float] | None = None, **options: Any
 
 
 def molecule_png(mol: Any, values: Sequence[float] | None = None, **options: Any) -> bytes:
-    drawer = _painted(rdMolDraw2D.MolDraw2DCairo, mol, values, **options)
+    drawer = _painted(rdMolDraw2D.MolDraw2DCairo, mol, values, zoom=2, **options)
     drawer.FinishDrawing()
     return bytes(drawer.GetDrawingText())
 
@@ -108,6 +108,7 @@ def _painted(
     legend: bool = True,
     numbered: bool = False,
     note: str = "",
+    zoom: int = 1,
 ) -> Any:
     """Draws on a new drawer of the class `canvas`.
 
@@ -116,6 +117,7 @@ def _painted(
         marked: Atoms that get a halo.
         size: In pixels, with the legend. None fits the molecule.
         note: A line about the marked atoms, for the legend.
+        zoom: Dots for each pixel.
     """
     if values is not None and len(values) != mol.GetNumAtoms():
         raise InvalidArgumentError(
@@ -124,8 +126,8 @@ def _painted(
     footer = (_LEGEND + _LINE * bool(note)) if legend and values is not None else 0
     shown = Depiction(mol, size and (size[0], size[1] - footer), numbered=numbered)
     width, height = shown.size
-    drawer = canvas(width, height + footer, width, height)
-    pen = _Pen(drawer)
+    drawer = canvas(*(zoom * side for side in (width, height + footer, width, height)))
+    pen = _Pen(drawer, zoom)
     pen.box((0, 0), (width, height + footer), "#ffffff")
     inside = set(map(int, marked))
     for bond in mol.GetBonds():
@@ -137,7 +139,7 @@ def _painted(
         limit = limit or scale.limit_of(values)
         for centre, value in zip(shown.centres, values, strict=True):
             pen.disc(centre, _DISC * shown.bond, scale.fill(float(value), limit))
-    shown.draw(drawer)
+    shown.draw(drawer, zoom)
     if footer and limit:
         _legend(pen, width / 2, height, limit, note)
     return drawer
@@ -158,8 +160,11 @@ def _legend(pen: "_Pen", middle: float, top: float, limit: float, note: str) -> 
 class _Pen:
     """Draws on RDKit's canvas, in pixels."""
 
-    def __init__(self, drawer: Any) -> None:
-        self._drawer = drawer
+    def __init__(self, drawer: Any, zoom: int) -> None:
+        self._drawer, self._zoom = drawer, zoom
+
+    def _at(self, point: Any) -> Any:
+        return Point2D(self._zoom * point[0], self._zoom * point[1])
 
     def _dip(self, colour: str) -> None:
         self._drawer.SetColour(scale.channels(colour))
@@ -168,23 +173,21 @@ class _Pen:
 
     def box(self, corner: Sequence[float], opposite: Sequence[float], colour: str) -> None:
         self._dip(colour)
-        self._drawer.DrawRect(Point2D(*corner), Point2D(*opposite), True)
+        self._drawer.DrawRect(self._at(corner), self._at(opposite), True)
 
     def disc(self, centre: Any, radius: float, colour: str) -> None:
         self._dip(colour)
-        self._drawer.DrawEllipse(Point2D(*centre - radius), Point2D(*centre + radius), True)
+        self._drawer.DrawEllipse(self._at(centre - radius), self._at(centre + radius), True)
 
     def band(self, ends: Any, radius: float, colour: str) -> None:
         start, end = ends
         side = (end - start)[::-1] * [1, -1] * radius / (np.linalg.norm(end - start) or 1)
         self._dip(colour)
         corners = start + side, end + side, end - side, start - side
-        self._drawer.DrawPolygon([Point2D(*corner) for corner in corners], True)
+        self._drawer.DrawPolygon(list(map(self._at, corners)), True)
 
     def text(self, centre: Sequence[float], text: str) -> None:
         self._dip(scale.MUTED)
-        options = self._drawer.drawOptions()
-        options.fixedFontSize = 13
-        self._drawer.SetFontSize(13)
+        self._drawer.SetFontSize(13 * self._zoom)
         text = text.replace("−", "-").replace("α", "alpha")  # RDKit writes only ASCII
-        self._drawer.DrawString(text, Point2D(*centre), 0, True)
+        self._drawer.DrawString(text, self._at(centre), 0, True)

@@ -38,4 +38,5 @@ def limit_of(values: Iterable[float]) -> float:
 
 
 def signed(value: float) -> str:
-    return f"{value:+.3g}".replace("-", "−") if value else "0"
+    digits = f"{value:+,.0f}" if 99.95 <= abs(value) < 1e7 else f"{value:+#.3g}"
+    return digits.replace("-", "−") if value else "0"

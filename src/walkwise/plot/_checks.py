@@ -13,6 +13,7 @@ from walkwise._api.relevance import Relevance
 from walkwise._drawing.names import Names, printable
 from walkwise._errors import InvalidArgumentError
 from walkwise._extras import require
+from walkwise.chem._parsing import molecule
 
 MOST_NODES, MOST_WALKS, MOST_ATOMS = 500, 50, 2_000
 
@@ -61,9 +62,13 @@ def named_sets(rel: Relevance, sets: Any) -> list[tuple[str | None, list[int]]]:
     return [(None, members(rel, nodes, f" in set {at}")) for at, nodes in enumerate(sets)]
 
 
-def names_of(rel: Relevance, names: Any, labels: Any = None, option: str = "names") -> Names:
+def names_of(rel: Relevance, names: Any, labels: Any = None) -> Names:
     types = rel._view.types
-    return Names(types, _by_node(option, names, types), _by_node("labels", labels, types))
+    return Names(types, _by_node("names", names, types), _by_node("labels", labels, types))
+
+
+def tokens_of(rel: Relevance, tokens: Any, labels: Any = None) -> Names:
+    return names_of(rel, _listed("tokens", tokens, rel._view.nodes), labels)
 
 
 def _by_node(option: str, given: Any, types: Types) -> list[Any] | None:
@@ -96,12 +101,9 @@ def _listed(option: str, given: Any, count: int) -> list[Any]:
 def matching_molecule(rel: Relevance, given: Any) -> Any:
     """The RDKit molecule whose atom i is node i, with hydrogens if the graph has them."""
     require("Drawing a molecule", "rdkit")
-    from rdkit import Chem, rdBase
+    from rdkit import Chem
 
-    with rdBase.BlockLogs():
-        mol = Chem.MolFromSmiles(given.strip()) if isinstance(given, str) else given
-    if not isinstance(mol, Chem.Mol):
-        raise InvalidArgumentError(f"expected a valid SMILES or an RDKit molecule; got {given!r}")
+    mol = molecule(given)
     view, atoms = rel._view, mol.GetNumAtoms()
     named = (
         f"the molecule {reprlib.repr(given if isinstance(given, str) else Chem.MolToSmiles(mol))}"

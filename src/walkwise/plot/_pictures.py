@@ -41,7 +41,7 @@ def graph(
 
     Args:
         nodes: A subgraph to mark. The legend gives its relevance at `alpha`.
-        walks: How many to draw, by absolute relevance.
+        walks: How many to draw, by absolute relevance; from inside `nodes`, if that has any.
         names: One for each node, or lists of them by node type.
         labels: Each node's category, such as its element, in the same form.
         limit: The end of the colour scale. None takes the largest value that is shown.
@@ -65,7 +65,7 @@ def sentence(
 ) -> "Figure":
     """One token for each node, with the walks above and the edges below. Options are `graph`'s."""
     _checks.one_graph(rel)
-    called = _checks.names_of(rel, tokens, option="tokens")
+    called = _checks.tokens_of(rel, tokens)
     return _figure(sentence_stage, rel, called, nodes, alpha, walks, limit, max_nodes, title)
 
 

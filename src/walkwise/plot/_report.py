@@ -15,8 +15,11 @@ from walkwise._atomic import checked_destination, replacing
 from walkwise._drawing.graphs import graph_stage, molecule_stage
 from walkwise._drawing.names import printable
 from walkwise._drawing.pages import Offer, report_page
+from walkwise._drawing.scene import Floats, Ints, Scene
 from walkwise._drawing.sentences import sentence_stage
+from walkwise._engine.sets import Sets
 from walkwise._errors import InvalidArgumentError
+from walkwise._queries.connected import best_apart
 from walkwise.plot import _checks
 from walkwise.plot._charts import NodeSets
 from walkwise.plot._pictures import Texts
@@ -25,7 +28,7 @@ FORMAT = 1
 # The most walks that are listed, and the most rows that they may come to in the page.
 LISTED_WALKS, PAGE_ROWS = 5_000_000, 150_000
 OUTSIDE, VIRTUAL = -1, -2
-_WALKS, _SEARCH_BUDGET = 8, 20_000
+_WALKS, _SUBGRAPHS, _SEARCH_BUDGET, _FEW_WALKS = 5, 3, 20_000, 100_000
 
 
 def report(
@@ -62,15 +65,14 @@ def report(
     if tokens is None:
         called = _checks.names_of(rel, names, labels)
     else:
-        called = _checks.names_of(rel, tokens, labels, "tokens")
+        called = _checks.tokens_of(rel, tokens, labels)
 
-    offers = [Offer("Your sets", [(name or called.listed(n), n) for name, n in given])]
-    for heading, found in _top_subgraphs(rel):
-        offers.append(Offer(heading, [(called.listed(nodes), nodes) for nodes in found]))
-    offered = [nodes for offer in offers for _, nodes in offer.sets]
     # Small sets first, so that one large set does not crowd out the others.
-    wanted = chain.from_iterable(sorted(offered, key=len))
+    wanted = chain.from_iterable(sorted((nodes for _, nodes in given), key=len))
     scene = scene_of(rel, called, walks=_WALKS, max_nodes=max_nodes, wanted=wanted)
+    offers = [Offer("Your sets", [(name or called.listed(n), n) for name, n in given])]
+    offers += [_top_subgraphs(rel, scene, sign) for sign in (1, -1)]
+    offered = [nodes for offer in offers for _, nodes in offer.sets]
     if mol is not None:
         stage, noun = molecule_stage(scene, mol), "atom"
     elif tokens is not None:
@@ -97,15 +99,26 @@ def report(
         draft.write_text(page, "utf-8")
 
 
-def _top_subgraphs(rel: Relevance) -> Iterable[tuple[str, list[list[int]]]]:
-    nodes = rel._view.nodes
-    for by, sign, count, words in (("positive", 1, 3, "for"), ("negative", -1, 2, "against")):
-        for size in range(min(5, max(2, nodes // 4)), 0, -1):  # A salt has only small ones.
-            found = rel.top_subgraphs(size, count, by, budget=_SEARCH_BUDGET)  # type: ignore[arg-type]
-            if len(found):
-                break
-        how = "at α = 0" if found.exact else "at α = 0, by a limited search"
-        yield f"Top subgraphs {words} ({how})", found.nodes[sign * found.relevance > 0].tolist()
+def _top_subgraphs(rel: Relevance, scene: Scene, sign: int) -> Offer:
+    """As `top_subgraphs` finds them, but among the drawn nodes, which is quick on any graph."""
+    view, drawn = rel._view, np.array(scene.drawn)
+    pairs = np.searchsorted(drawn, view.links[:, np.isin(view.links, drawn).all(0)])
+
+    def score(sets: Ints) -> Floats:
+        flat = Sets(
+            np.arange(len(sets) + 1) * sets.shape[1], view.inward_array(drawn[sets.ravel()])
+        )
+        return sign * floats(view.solved.engine.subgraphs(flat, 0.0))
+
+    for size in range(min(5, max(2, view.nodes // 4)), 0, -1):  # A salt has only small ones.
+        found, exact = best_apart(pairs, len(drawn), size, _SUBGRAPHS, score, _SEARCH_BUDGET)
+        if len(found):
+            break
+    heading = f"Top subgraphs {'for' if sign > 0 else 'against'}, found at α = 0"
+    heading += "" if exact else " by a limited search"
+    heading += "" if len(drawn) == view.nodes else " among the nodes shown"
+    best = drawn[found[score(found) > 0]].tolist()
+    return Offer(heading, [(scene.names.listed(nodes), nodes) for nodes in best])
 
 
 def _table(rel: Relevance, known: list[int]) -> dict[str, Any] | None:
@@ -115,9 +128,13 @@ def _table(rel: Relevance, known: list[int]) -> dict[str, Any] | None:
     it passes. So walks that differ only in that are summed into one row.
     """
     view = rel._view
-    if float(view.walk_counts.sum()) > LISTED_WALKS:
+    if (count := float(view.walk_counts.sum())) > LISTED_WALKS:
         return None
-    walks, relevance = view.table
+    if count > _FEW_WALKS:
+        walks, relevance = view.table
+    else:  # Slower for each walk, but it has no kernel to compile first.
+        listed = rel.walks()
+        walks, relevance = listed.nodes.numpy(force=True), floats(listed.relevance)
     code = np.full(view.all_nodes, OUTSIDE, np.int32)
     code[view.nodes :], code[known] = VIRTUAL, known
     rows = code[walks]

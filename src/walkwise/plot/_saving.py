@@ -35,7 +35,7 @@ def save(picture: "Figure | Svg", path: str | os.PathLike[str]) -> None:
         suffix = _suffix(path, (".png", ".svg", ".pdf"))
         # Text stays text, which can be searched and edited.
         with replacing(path) as draft, rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
-            picture.savefig(draft, format=suffix[1:], dpi=150)
+            picture.savefig(draft, format=suffix[1:], dpi=1.5 * picture.dpi)
     else:
         raise InvalidArgumentError(
             f"picture must be what a function of ww.plot returns; got {reprlib.repr(picture)}"

@@ -81,7 +81,7 @@ function start(data) {
   }
 
   function describe(members) {
-    if (!members.length) return `Click a ${data.noun} to start.`.replace("a atom", "an atom");
+    if (!members.length) return `No ${data.noun}s yet. Click one to start.`;
     const hidden = members.filter((node) => !drawn.has(node)).length;
     return (
       members.slice(0, 20).map((node) => data.names[node]).join(", ") +
