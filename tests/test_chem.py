@@ -60,6 +60,7 @@ def test_the_default_features_are_pygs_on_odd_molecules(smiles):
         pytest.param("C" * 5_001, "more than 5,000 atoms", id="large"),
         (None, "expected a SMILES or an RDKit molecule"),
         (Chem.Mol(), "no atoms"),
+        (Chem.MolFromSmiles("CO", sanitize=False), "not sanitised"),
     ],
 )
 def test_a_bad_molecule_is_refused_with_the_cause(smiles, message, capfd):

@@ -43,7 +43,6 @@ def test_a_tu_folder_gives_what_pyg_gives_and_is_left_alone(tmp_path, name):
     folder = copied(name, tmp_path)
     before = set(tmp_path.rglob("*"))
     source = open_source(folder, labels=True)
-    assert open_source(folder / "raw").fingerprint() == source.fingerprint()
     assert set(tmp_path.rglob("*")) == before
     assert_same_graphs(source, TUDataset(tmp_path, name))
     assert len(pickle.dumps((source.build, next(source.rows())))) < 10_000

@@ -98,7 +98,7 @@ class _Document:
         """
         keys: dict[str, list[_Element]] = {}
         # The order of the data is the user's; networkx declares the keys backwards.
-        fullest = list(max((element.data for element in elements), key=len, default={}))
+        fullest = max(elements, key=lambda element: len(element.data)).data if elements else {}
         places = {name: i for i, name in enumerate(fullest)}
         for declared in sorted(
             self.keys, key=lambda k: places.get(k.attributes["id"], len(places))

@@ -29,7 +29,7 @@ def check_archive(path: Path, limit: int) -> None:
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(entry.file_size for entry in archive.infolist())
-    except zipfile.BadZipFile:
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
         raise InvalidArgumentError(
             f"{path} is not a valid {path.suffix} file: it is cut short, has a password, or is "
             "in another format"

@@ -77,7 +77,7 @@ def open_npz(path: Path, reading: Reading, labels: bool) -> Source:
 def _arrays(path: Path, needed: Sequence[str]) -> dict[str, Array]:
     limits.check_archive(path, limits.IN_MEMORY)
     arrays = {}
-    with np.load(path, allow_pickle=False) as archive:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         if missing := [name for name in needed if name not in archive]:
             raise InvalidArgumentError(
                 f"{path} has no array {missing[0]!r}; it has {listed(archive.files)}"

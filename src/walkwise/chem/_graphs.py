@@ -156,6 +156,8 @@ def to_graph(mol_or_smiles: Any, featuriser: Callable[[Any], Any] | None = None)
         InvalidArgumentError: The SMILES is invalid, or the nodes are not the atoms.
     """
     mol = molecule(mol_or_smiles)
+    if mol.NeedsUpdatePropertyCache():
+        raise InvalidArgumentError("the molecule is not sanitised; call Chem.SanitizeMol on it")
     smiles = mol_or_smiles.strip() if isinstance(mol_or_smiles, str) else None
     try:
         return featurised(mol, smiles, None if featuriser is None else Featuriser(featuriser))[1]
