@@ -38,7 +38,7 @@ def evaluate(
         typer.Option(metavar="FILE", help="Draw one graph's activation and pruning curves."),
     ] = None,
 ) -> Answer:
-    """Measure the activation and pruning curves over a range of α, beside a random order."""
+    """Measure the activation and pruning curves at each alpha, beside a random order."""
     check_output("--out", out, (".csv",), inputs=(data.data, data.features))
     for flag, path in (("--picture", picture), ("--curves", curves)):
         check_output(flag, path, (".png", ".svg", ".pdf"))

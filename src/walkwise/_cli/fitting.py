@@ -55,6 +55,11 @@ class Examples:
         self.x = [graph.x if graph.x.dim() > 1 else graph.x.unsqueeze(1) for graph in graphs]
         self.edges = [graph.edge_index for graph in graphs]
         self.sizes = torch.tensor([len(x) for x in self.x])
+        if len(shapes := {x.shape[1:] for x in self.x}) > 1 or self.x[0].dim() > 2:
+            raise InvalidArgumentError(
+                "train needs one row of features for each node, equally long in all graphs; "
+                f"the rows have the shapes {sorted(map(list, shapes))[:5]}"
+            )
         if len(self.labelled) < FEWEST_LABELS:
             raise InvalidArgumentError(
                 f"train needs at least {FEWEST_LABELS} labelled {self.level}s; "

@@ -1,5 +1,7 @@
 """The commands and their options. Each imports torch only when it runs, so that help is quick."""
 
+import io
+import sys
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -31,6 +33,9 @@ def main(
     ] = False,
 ) -> None:
     """Exact walk and subgraph relevance for PyTorch Geometric models."""
+    # A file that Windows redirects to may have no α, nor the letters of a user's names.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @app.command()

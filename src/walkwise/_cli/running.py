@@ -126,18 +126,19 @@ def _finite(value: Any) -> Any:
 @contextmanager
 def _output_diverted() -> Iterator[None]:
     """Sends standard output to standard error, also that of compiled code and child processes."""
+    stream = sys.stdout
     if sys.stdout is not sys.__stdout__:  # The caller captures it, and owns the descriptor.
         with redirect_stdout(sys.stderr):
             yield
         return
-    sys.stdout.flush()
+    stream.flush()
     saved = os.dup(1)
     os.dup2(2, 1)
     try:
         with redirect_stdout(sys.stderr):
             yield
     finally:
-        sys.stdout.flush()
+        stream.flush()
         os.dup2(saved, 1)
         os.close(saved)
 
@@ -194,6 +195,6 @@ def _message(error: Exception) -> str | None:
 
 def _is_users(file: str) -> bool:
     path = Path(file)
-    homes = Path(__file__).parents[1], sysconfig.get_path("stdlib")
+    homes = Path(__file__).parents[1], Path(sysconfig.get_path("stdlib"))
     installed = {"site-packages", "dist-packages"} & set(path.parts)
     return path.is_file() and not installed and not any(map(path.is_relative_to, homes))

@@ -66,8 +66,10 @@ class Network(nn.Module):
             else Numbers(self.features, hidden)
         )
         self.convs = nn.ModuleList(conv(info["arch"], hidden) for _ in range(info["layers"]))
+        # A node's own label needs its features kept apart from those of its neighbours.
+        self.roots = nn.ModuleList(nn.Linear(hidden, hidden) for _ in self.convs if not self.pools)
         self.norms = nn.ModuleList(nn.BatchNorm1d(hidden) for _ in self.convs)
-        self.dropout = nn.Identity() if self.pools else nn.Dropout(0.5)
+        self.dropout = nn.Identity() if self.pools else nn.Dropout(0.2)
         # Without a bias, the whole output comes from the nodes, and relevance keeps its units.
         outputs = len(info["classes"]) if info["classes"] else 1
         self.head = nn.Linear(2 * hidden if self.pools else hidden, outputs, bias=False)
@@ -80,8 +82,11 @@ class Network(nn.Module):
                 "read the data as it was read for training"
             )
         h = self.encoder(x)
-        for layer, norm in zip(self.convs, self.norms, strict=True):
-            h = self.dropout(norm(layer(h, edge_index)).relu())
+        for at, (layer, norm) in enumerate(zip(self.convs, self.norms, strict=True)):
+            update = layer(h, edge_index)
+            if self.roots:
+                update = update + self.roots[at](h)
+            h = self.dropout(norm(update).relu())
         if self.pools:
             total = global_add_pool(h, batch) / self.typical_size
             h = torch.cat([total, global_mean_pool(h, batch)], dim=1)
