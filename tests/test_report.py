@@ -24,34 +24,38 @@ ALPHAS = (0, 0.37, 1)
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
     found = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
     path = os.environ.get("WALKWISE_BROWSER") or next(filter(None, found), None)
     if path is None:
         stop = pytest.fail if os.environ.get("WALKWISE_REQUIRE_BROWSER") == "1" else pytest.skip
         stop("no Chromium on PATH or in WALKWISE_BROWSER")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield playwright.chromium.launch(executable_path=path, args=QUIET).new_page(offline=True)
 
 
 @pytest.fixture
-def opened(browser, tmp_path):
+def opened(tab, tmp_path):
     """Opens a report offline. Afterwards, it must have asked for nothing and logged no error."""
-    page, path, surprises = browser.new_page(offline=True), tmp_path / "report.html", []
-    page.set_default_timeout(10_000)
-    page.on("request", lambda request: surprises.append(request.url))
-    page.on("pageerror", surprises.append)
-    page.on("console", lambda message: surprises.append(message.text))
+    path, surprises = tmp_path / "report.html", []
+    listeners = {
+        "request": lambda request: surprises.append(request.url),
+        "pageerror": lambda error: surprises.append(str(error)),
+        "console": lambda message: surprises.append(message.text),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
 
     def open_report(rel, change=None, **options):
         ww.plot.report(rel, path, **options)
         if change:
             path.write_text(path.read_text("utf-8").replace(*change), "utf-8")
-        page.goto(path.as_uri())
-        return page
+        tab.goto(path.as_uri())
+        return tab
 
     yield open_report
-    page.close()
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert set(surprises) == {path.as_uri()}
 
 

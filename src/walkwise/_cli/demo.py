@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -58,8 +59,8 @@ def _make_folder(folder: Path) -> None:
 def _write(rel: Relevance, motif: str, folder: Path) -> list[str]:
     """Returns what to tell the reader."""
     title = f"Why the GIN says that this graph has a {motif}"
-    writers = {
-        PICTURE: lambda path: plot.save(plot.graph(rel, nodes=MOTIF, title=title), path),
+    writers: dict[str, Callable[[Path], None]] = {
+        PICTURE: lambda path: plot.save(plot.graph(rel, nodes=MOTIF, walks=2, title=title), path),
         REPORT: lambda path: plot.report(rel, path, sets={f"the {motif}": MOTIF}, title=title),
     }
     lines = []

@@ -33,7 +33,8 @@ class Figure(figure.Figure):
 def paint(stage: Stage, title: str | None, chosen: str) -> Figure:
     """`chosen` is the legend's line for the marked subgraph."""
     left, top, width, height = stage.box
-    across = max(width, _LEAST_WIDTH)
+    longest = max((len(trail.route) + 12 for trail in stage.trails), default=0)
+    across = max(width, _LEAST_WIDTH, min(_KEY + _MARGIN + 5.4 * longest, 1.5 * _LEAST_WIDTH))
     heading = textwrap.wrap(printable(title or ""), int(across / 7.5))
     above = _MARGIN + 16 * len(heading) if heading else 0.0
     rows = _rows(stage, chosen, int((across - _KEY - _MARGIN) / 5.4))
@@ -41,7 +42,8 @@ def paint(stage: Stage, title: str | None, chosen: str) -> Figure:
     legend = max(46.0, _ROW * len(rows) + 4)
     down = above + height + legend + _ROW * len(notes) + _MARGIN
     dpi = min(110, 72 * _MOST_PIXELS / max(across, down))
-    picture = Figure(figsize=(across / 72, down / 72), dpi=dpi, facecolor="white", layout="none")
+    picture = Figure(figsize=(across / 72, down / 72), dpi=dpi, facecolor="white")
+    picture.set_layout_engine("none")
 
     # One unit is one point, so that text and shapes keep their proportions.
     axes = picture.add_axes((0, 0, 1, 1))
@@ -81,7 +83,8 @@ def _rows(stage: Stage, chosen: str, length: int) -> list[tuple[Trail | str, str
 
 
 def _text(axes: Axes, x: float, y: float, text: str, size: float = _FONT, **style: Any) -> None:
-    axes.text(x, y, text, size=size, va="center_baseline", **{"color": scale.INK} | style, **PLAIN)
+    style = {"color": scale.INK, "va": "center_baseline"} | PLAIN | style
+    axes.text(x, y, text, size=size, **style)
 
 
 def _polygons(axes: Axes, outlines: Any, face: Any, edge: Any, width: Any, order: float) -> None:

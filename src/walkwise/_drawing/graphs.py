@@ -17,7 +17,7 @@ _AROUND = stage.polygon(np.zeros(2), 1.0, 36)
 
 
 def graph_stage(scene: Scene) -> Stage:
-    texts = [scene.names.written(node) for node in scene.drawn]
+    texts = scene.names.written(scene.drawn)
     walked = {node for walk in scene.walks for node in walk.nodes}
     room = [
         max(
@@ -36,9 +36,11 @@ def graph_stage(scene: Scene) -> Stage:
         shapes.append(Shape(node, outline, centre, inside, below, font))
     links = []
     for a, b, one_way in scene.edges:
-        straight = points[[row[a], row[b]]]
+        start, end = straight = points[[row[a], row[b]]]
         if one_way:
-            links.append(stage.arrow((a, b), _between(stage.bezier(*straight), *straight, _RADIUS)))
+            links.append(
+                stage.arrow((a, b), _between(stage.bezier(start, end), start, end, _RADIUS))
+            )
         else:
             links.append(Line((a, b), straight))
     return _with_walks(scene, shapes, links, _RADIUS, None)
@@ -68,7 +70,7 @@ def _with_walks(
     for node in scene.virtual:
         centres[node] = _free_place(centres, _neighbours(node, moves) & centres.keys())
         outline = stage.polygon(centres[node], radius, 4)
-        shapes = [*shapes, Shape(node, outline, centres[node], *scene.names.written(node))]
+        shapes = [*shapes, Shape(node, outline, centres[node], "V")]
     pairs = moves + [link.nodes for link in links]
     captioned = {shape.node for shape in shapes if shape.below}
     lanes: Counter[tuple[int, int]] = Counter()
@@ -102,7 +104,7 @@ def _free_place(centres: dict[int, Floats], near: set[int]) -> Floats:
     for distance in layout.EDGE * np.arange(0.8, 6, 0.4):
         places: Floats = middle + distance * _AROUND
         clear = np.linalg.norm(places[:, None] - every, axis=2).min(1)
-        if clear.max() > 0.9 * layout.EDGE:
+        if clear.max() > 1.3 * layout.EDGE:
             break
     return np.asarray(places[clear.argmax()])
 

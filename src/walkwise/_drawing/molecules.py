@@ -19,7 +19,7 @@ from rdkit.Geometry import Point2D  # noqa: E402
 Size = tuple[int, int]
 
 _BOND = 1.5  # in RDKit's coordinates
-_LONGEST_BOND, _LEGEND, _LINE = 46, 54, 20  # in pixels
+_LONGEST_BOND, _LEGEND, _LINE = 46, 60, 18  # in pixels
 _DISC, _HALO = 0.34, 0.5  # in bonds
 
 
@@ -154,7 +154,7 @@ def _legend(pen: "_Pen", middle: float, top: float, limit: float, note: str) -> 
     for side in (-1, 0, 1):
         pen.text((middle + side * half, top + 42), scale.signed(side * limit))
     if note:
-        pen.text((middle, top + _LEGEND + 8), note)
+        pen.text((middle, top + _LEGEND + 2), note)
 
 
 class _Pen:

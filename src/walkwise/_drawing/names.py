@@ -29,6 +29,11 @@ def text_width(text: str, size: float) -> float:
     return size * sum(map(ems, text))
 
 
+def _is_symbol(label: str) -> bool:
+    """Such a label joins the id, as chemists write "N7"."""
+    return label.isalpha() and len(label) <= 2
+
+
 @dataclass(frozen=True)
 class Names:
     """Nodes are numbered across the types, and virtual ones follow.
@@ -62,7 +67,7 @@ class Names:
         """As running text has it: "Ada", "N7", "author 3" or "7"."""
         _, kind, number = self.place(node)
         label = self._given(self.labels, node)
-        prefix = f"{kind} " if kind else label if label.isalpha() and len(label) <= 2 else ""
+        prefix = f"{kind} " if kind else label if _is_symbol(label) else ""
         return self._given(self.names, node) or f"{prefix}{number}"
 
     def listed(self, nodes: Sequence[int], most: int = 8) -> str:
@@ -75,18 +80,20 @@ class Names:
         parts = self._given(self.names, node), f"{kind or 'node'} {number}"
         return ", ".join(filter(None, (*parts, self._given(self.labels, node))))
 
-    def written(self, node: int) -> tuple[str, str]:
-        """What stands inside the node's shape, and what stands below it."""
-        if node >= self.nodes:
-            return "", "virtual"
-        _, kind, number = self.place(node)
-        name, label = self._given(self.names, node), self._given(self.labels, node)
-        inside = str(number) if kind else self.of(node)
-        if len(inside) > _FITS_INSIDE and name:
-            inside = label if 0 < len(label) <= _FITS_INSIDE else ""
-        if name == inside:
-            name = ""
-        if label and not name and inside == f"{label}{number}":
-            label = ""
-        below = [name or kind, "" if label == inside else label]
-        return inside, shortened(" · ".join(filter(None, below)))
+    def written(self, nodes: Sequence[int]) -> list[tuple[str, str]]:
+        """What stands inside each node's shape, and what stands below it."""
+        names = [self._given(self.names, node) for node in nodes]
+        # If one name must go below its node, all do.
+        fit = None in self.types and all(len(name) <= _FITS_INSIDE for name in names)
+        texts = []
+        for node, name in zip(nodes, names, strict=True):
+            _, kind, number = self.place(node)
+            label = self._given(self.labels, node)
+            if name and fit:
+                inside, below = name, [label]
+            elif _is_symbol(label) and not kind:
+                inside, below = f"{label}{number}", [name]
+            else:
+                inside, below = str(number), [name or kind, label]
+            texts.append((inside, shortened(" · ".join(filter(None, below)))))
+        return texts

@@ -89,12 +89,13 @@ class Stage:
 
 def polygon(centre: Floats, radius: float, corners: int = 32, turn: float = 0.0) -> Floats:
     angles = 2 * np.pi * (np.arange(corners) + turn) / corners
-    return centre + radius * np.c_[np.sin(angles), -np.cos(angles)]
+    outline: Floats = centre + radius * np.stack([np.sin(angles), -np.cos(angles)], 1)
+    return outline
 
 
 def bezier(*controls: Floats, steps: int = 24) -> Floats:
     along = np.linspace(0, 1, steps)[:, None]
-    points = [np.asarray(control) for control in controls]
+    points: list[Floats] = list(controls)
     while len(points) > 1:
         points = [a + along * (b - a) for a, b in pairwise(points)]
     return points[0]

@@ -68,7 +68,7 @@ def report(
         called = _checks.tokens_of(rel, tokens, labels)
 
     # Small sets first, so that one large set does not crowd out the others.
-    wanted = chain.from_iterable(sorted((nodes for _, nodes in given), key=len))
+    wanted = (node for _, nodes in sorted(given, key=lambda pair: len(pair[1])) for node in nodes)
     scene = scene_of(rel, called, walks=_WALKS, max_nodes=max_nodes, wanted=wanted)
     offers = [Offer("Your sets", [(name or called.listed(n), n) for name, n in given])]
     offers += [_top_subgraphs(rel, scene, sign) for sign in (1, -1)]
