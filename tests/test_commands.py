@@ -1,5 +1,6 @@
 """`explain`, `check` and `evaluate`: the library's numbers, under the user's names."""
 
+import dataclasses
 import json
 import os
 import runpy
@@ -19,6 +20,8 @@ from typer.testing import CliRunner
 
 import walkwise as ww
 from walkwise._cli.main import app
+from walkwise._cli.options import DataSet
+from walkwise._io.options import Reading
 
 MODELS = """
 import torch
@@ -322,3 +325,8 @@ def test_bad_input_ends_with_one_message(line, message):
 def test_help_says_that_files_are_run(command):
     words = run(f"{command} --help").stdout.replace("│", " ").split()
     assert " ".join(words).count("This runs that file") == 2
+
+
+def test_each_option_of_the_readers_is_a_flag():
+    given = {field.name: f"{field.name}!" for field in dataclasses.fields(Reading)} | {"task": None}
+    assert DataSet("data", **given).reading == Reading(**given)

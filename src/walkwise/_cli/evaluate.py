@@ -9,6 +9,7 @@ from walkwise._cli.options import Graphs, Model, Question, Seed
 from walkwise._cli.parsing import check_output, parse_alphas
 from walkwise._cli.running import Answer, command, note
 from walkwise._errors import InvalidArgumentError
+from walkwise._extras import require
 
 
 @command
@@ -42,6 +43,8 @@ def evaluate(
     check_output("--out", out, (".csv",), inputs=(data.data, data.features))
     for flag, path in (("--picture", picture), ("--curves", curves)):
         check_output(flag, path, (".png", ".svg", ".pdf"))
+        if path is not None:
+            require("Drawing a chart", "matplotlib")
     from walkwise._api.arguments import checked_alphas
     from walkwise._cli import graphs, scoring
     from walkwise._cli.asking import Asking, Subject

@@ -13,6 +13,8 @@ from walkwise._errors import InvalidArgumentError
 
 Record = dict[str, Any]
 
+SEARCH_BUDGET = 20_000  # sets; the library's default takes many seconds on a graph with hubs
+
 
 class Chosen(NamedTuple):
     nodes: list[int]
@@ -49,8 +51,11 @@ def of_sets(rel: Relevance, subject: Subject, sets: list[Chosen], alpha: float) 
 
 def searched(rel: Relevance, subject: Subject, size: int, top: int, by: By, alpha: float) -> Record:
     """The top subgraphs and walks, without those that have no relevance of the wanted sign."""
+    # At α = 0 only a set with an explained node has relevance, and the sets do not overlap.
+    ends = len(subject.link) + (subject.index is not None)
+    count = min(top, ends) if ends and not alpha else top
     for nodes in range(min(size, subject.nodes.count), 0, -1):  # A salt has only small sets.
-        if len(sets := rel.top_subgraphs(nodes, top, by, alpha)):
+        if len(sets := rel.top_subgraphs(nodes, count, by, alpha, SEARCH_BUDGET)):
             break
     walks = rel.top_walks(top, by)
 

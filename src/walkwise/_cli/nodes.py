@@ -28,11 +28,12 @@ class Nodes:
         return self._names.of(node)
 
     def listed(self, nodes: Sequence[int], separator: str = ", ") -> str:
+        return separator.join(map(self._shown, nodes))
+
+    def _shown(self, node: int) -> str:
         """For a terminal. A name that several nodes share gets the id beside it."""
-        return separator.join(
-            self._names.of(node) + f" (id:{node})" * (len(self._ids.get(self.name(node), ())) > 1)
-            for node in nodes
-        )
+        name, is_shared = self._names.of(node), len(self._ids.get(self.name(node), ())) > 1
+        return (f'"{name}"' if "," in name else name) + f" (id:{node})" * is_shared
 
     @cached_property
     def _ids(self) -> dict[str, list[int]]:
