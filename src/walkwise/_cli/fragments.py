@@ -46,7 +46,8 @@ def fragments(
             min=1,
             max=6,
             metavar="K",
-            help="Take all connected subgraphs of up to K nodes. 4 for graphs that are no molecules.",
+            help="Take all connected subgraphs of up to K nodes. Data other than molecules has 4 "
+            "by default.",
         ),
     ] = None,
     target: Annotated[
@@ -80,7 +81,7 @@ def fragments(
     ] = None,
     batch_size: Annotated[
         int, typer.Option(min=1, metavar="N", help="The most graphs in one run of the model.")
-    ] = 256,
+    ] = 128,
     ray: Annotated[
         str | None,
         typer.Option(metavar="ADDRESS", help="Work on this Ray cluster: HOST:PORT, or auto."),
@@ -152,11 +153,12 @@ def _text(
         shown = [leader.fragment for leader in best[1][:_PRINTED] + best[-1][:_PRINTED][::-1]]
     table = Table(box=None, pad_edge=False)
     table.add_column("fragment", overflow="fold")
-    for name in (study.things, "inside", "95% interval", "touching"):
+    for name in (study.things, "inside", "95% interval", "touching", "effect"):
         table.add_column(name, justify="right", no_wrap=True)
     for fragment in shown:
         mean, low, high = fragment.inside
-        cells = f"{mean:+.3g}", f"{low:+.3g} to {high:+.3g}", f"{fragment.touching.mean:+.3g}"
+        others = (f"{one.mean:+.3g}" for one in (fragment.touching, fragment.effect))
+        cells = f"{mean:+.3g}", f"{low:+.3g} to {high:+.3g}", *others
         known = ("" if "nan" in cell else cell for cell in cells)
         table.add_row(fragment.name, f"{fragment.molecules:,}", *known)
     return [

@@ -32,44 +32,36 @@ class Matches:
 
     def rows(self, batch: Explained, skip: Skip) -> pa.Table:
         found: list[Match] = []
+        sets: list[list[int]] = []  # in the ids of the batch
         named: list[list[str] | None] = []
         counts = np.zeros(len(batch.items), np.int64)
-        for at, item in enumerate(batch.items):
+        for at, (item, first) in enumerate(zip(batch.items, batch.starts, strict=False)):
             try:
                 matches = list(self.find(item))
             except InvalidArgumentError as error:
                 skip(item, error)
+                continue
+            found += matches
+            counts[at] = len(matches)
+            sets += [[first + node for node in nodes] for _, _, nodes in matches]
+            if (own := item.node_names) is None:
+                named += [None] * len(matches)
             else:
-                found += matches
-                counts[at] = len(matches)
-                if (own := item.node_names) is None:
-                    named += [None] * len(matches)
-                else:
-                    named += [[own[node] for node in nodes] for _, _, nodes in matches]
-        kinds, names, sets = zip(*found, strict=True) if found else ((), (), ())
-        graph_of = np.repeat(np.arange(len(counts)), counts)
-        nodes = pa.array(sets, pa.list_(pa.int32()))
-        inside, touching = _relevance(batch, graph_of, nodes)
-        table = table_of(batch.items, {}).take(graph_of)
-        columns = {
-            "kind": pa.array(kinds, pa.string()),
-            "fragment": pa.array(names, pa.string()),
-            "nodes": nodes,
-            "node_names": pa.array(named, pa.list_(pa.string())),
-            "relevance": inside,
-            "touching": touching,
-        }
-        return pa.table({"row": table["row"], "name": table["name"], **columns})
-
-
-def _relevance(batch: Explained, graph_of: Any, nodes: pa.ListArray) -> Any:
-    """``[2, matches]``: at α = 0 and α = 1. Sets of one size are asked for as one array."""
-    offsets, members = nodes.offsets.to_numpy(), nodes.values.to_numpy()
-    sizes, firsts = np.diff(offsets), np.array(batch.starts)[graph_of]
-    values = np.zeros((2, len(sizes)))
-    for size in np.unique(sizes):
-        chosen = np.flatnonzero(sizes == size)
-        sets = members[offsets[chosen, None] + np.arange(size)] + firsts[chosen, None]
-        for alpha in (0, 1):
-            values[alpha, chosen] = batch.rel.subgraphs(sets, alpha).numpy(force=True)
-    return values
+                named += [[own[node] for node in nodes] for _, _, nodes in matches]
+        kinds, names, members = zip(*found, strict=True) if found else ((), (), ())
+        inside, touching = (
+            batch.rel.subgraphs(sets, alpha).double().numpy(force=True) for alpha in (0.0, 1.0)
+        )
+        graphs = table_of(batch.items, {}).take(np.repeat(np.arange(len(counts)), counts))
+        return pa.table(
+            {
+                "row": graphs["row"],
+                "name": graphs["name"],
+                "kind": pa.array(kinds, pa.string()),
+                "fragment": pa.array(names, pa.string()),
+                "nodes": pa.array(members, pa.list_(pa.int32())),
+                "node_names": pa.array(named, pa.list_(pa.string())),
+                "relevance": inside,
+                "touching": touching,
+            }
+        )

@@ -9,15 +9,15 @@ from walkwise._fragments.study import Study
 from walkwise._fragments.summary import Fragment, numbered
 from walkwise.batch._folder import tables
 
-_CANDIDATES = 100  # of each sign
+_CANDIDATES = 60  # of each sign
 _SAMPLE = 8  # parts
-_COVERED, _MOSTLY = 0.5, 0.7  # of the larger one's nodes; of the matches
+_OVERLAP, _MOSTLY = 0.5, 0.7  # of the larger one's nodes; of the matches, or the score
 
 Places = dict[int, list[frozenset[int]]]  # the matches in each row
 
 
 class Leader(NamedTuple):
-    """A fragment, and those of a lower score that mostly match in the same places."""
+    """A fragment, and others that mostly match in the same places."""
 
     fragment: Fragment
     variants: list[Fragment]
@@ -32,14 +32,30 @@ def leaders(study: Study, sign: int, count: int) -> list[Leader]:
     ranked = ranked[:_CANDIDATES]
     chosen: list[tuple[Leader, Places]] = []
     for fragment, places in zip(ranked, _places(study.result.folder, ranked), strict=True):
-        for leader, taken in chosen:
-            if _repeats(places, taken):
+        for at, (leader, taken) in enumerate(chosen):
+            if _takes_over(fragment, places, leader.fragment, taken):
+                chosen[at] = Leader(fragment, [leader.fragment, *leader.variants]), places
+                break
+            if _repeats(places, taken, _OVERLAP):
                 leader.variants.append(fragment)
                 break
         else:
-            if len(chosen) < count:
-                chosen.append((Leader(fragment, []), places))
-    return [leader for leader, _ in chosen]
+            chosen.append((Leader(fragment, []), places))
+    best = sorted((leader for leader, _ in chosen), key=lambda one: -sign * one.fragment.score)
+    return best[:count]
+
+
+def _takes_over(new: Fragment, places: Places, old: Fragment, taken: Places) -> bool:
+    """With nearly the score of `old`, is `new` the better name for what both show?"""
+    if new.score / old.score < _MOSTLY:
+        return False
+    if new.size == old.size:  # as carboxylic acid is for *C(=O)O
+        return new.matches > old.matches and _repeats(taken, places, 1.0)
+    # as O-N-O is for N-O
+    whole = new.size > old.size and abs(new.inside.mean / new.size) > abs(
+        old.inside.mean / old.size
+    )
+    return whole and _repeats(taken, places, _OVERLAP) and _repeats(places, taken, _OVERLAP)
 
 
 def _places(folder: Path, fragments: Sequence[Fragment]) -> list[Places]:
@@ -55,9 +71,9 @@ def _places(folder: Path, fragments: Sequence[Fragment]) -> list[Places]:
     return found
 
 
-def _repeats(places: Places, taken: Places) -> bool:
+def _repeats(places: Places, taken: Places, overlap: float) -> bool:
     overlaps = [
-        any(len(a & b) >= _COVERED * max(len(a), len(b)) for b in taken.get(row, ()))
+        any(len(a & b) >= overlap * max(len(a), len(b)) for b in taken.get(row, ()))
         for row, matches in places.items()
         for a in matches
     ]

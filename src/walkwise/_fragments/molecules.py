@@ -14,6 +14,10 @@ from walkwise._fragments.job import Match
 from walkwise._io.items import Item
 from walkwise.chem import matches
 
+_PATTERNS = {name: Chem.MolFromSmarts(smarts) for name, smarts in GROUPS.items()}
+_ALL_MATCHES = Chem.SubstructMatchParameters()
+_ALL_MATCHES.maxMatches = 0  # RDKit would stop silently at 1,000.
+
 
 @dataclass(frozen=True)
 class Given:
@@ -39,13 +43,24 @@ class Discovered:
 
     def __call__(self, item: Item) -> Iterator[Match]:
         mol = item.mol
-        for name, smarts in GROUPS.items():
-            for atoms in matches(mol, smarts):
+        for name, pattern in _possible_groups(frozenset(item.node_labels or ())):
+            for atoms in mol.GetSubstructMatches(pattern, _ALL_MATCHES):
                 yield "group", name, atoms
         for ring in _ring_systems(mol):
             smiles = Chem.MolFragmentToSmiles(mol, ring, isomericSmiles=False, canonical=False)
             yield "ring", _canonical(smiles), ring
         yield from _pieces(mol)
+
+
+@lru_cache(maxsize=1024)
+def _possible_groups(elements: frozenset[str]) -> list[tuple[str, Any]]:
+    """The patterns that ask for no other element. An atom with a choice of them has number 0."""
+    symbol = Chem.GetPeriodicTable().GetElementSymbol
+    return [
+        (name, pattern)
+        for name, pattern in _PATTERNS.items()
+        if {symbol(atom.GetAtomicNum()) for atom in pattern.GetAtoms()} <= elements | {"*"}
+    ]
 
 
 def _ring_systems(mol: Any) -> list[list[int]]:

@@ -49,7 +49,7 @@ def write_page(
         study=study,
         facts=study.facts,
         sections=[("for", 1, best[1]), ("against", -1, best[-1]), ("unclear", 0, unclear)],
-        reach=scale.limit_of(number / f.size for f in shown for number in f.inside),
+        reach=scale.limit_of(number for fragment in shown for number in fragment.effect),
         gallery=examples.Gallery(study, (e for fragment in shown for e in fragment.examples)),
         skipped=skipped,
         kinds=_KINDS,

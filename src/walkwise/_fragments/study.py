@@ -18,7 +18,7 @@ from walkwise.batch._explainer import Explainer
 from walkwise.batch._folder import Result, manifest
 from walkwise.batch._jobs import Overview
 from walkwise.batch._runner import run
-from walkwise.batch._work import Work
+from walkwise.batch._work import BATCH_SIZE, Work
 
 DEFAULT_SIZE = 4
 _PART_SIZE = {True: 2000, False: 500}  # Other graphs have many more matches than molecules.
@@ -29,7 +29,7 @@ class Settings(NamedTuple):
 
     fewest: int | None = None
     seed: int = 0
-    batch_size: int = 256
+    batch_size: int = BATCH_SIZE
     ray: str | None = None
 
 

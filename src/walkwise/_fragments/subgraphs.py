@@ -86,12 +86,12 @@ def _name(labels: tuple[str, ...], links: Links) -> str:
     return min(spellings, key=lambda text: (len(text), text))
 
 
-def _stays_joined(order: tuple[int, ...], edges: set[tuple[int, ...]]) -> bool:
+def _stays_joined(order: tuple[int, ...], edges: set[tuple[int, int]]) -> bool:
     """A depth-first search visits the nodes in such an order, so no other needs a try."""
     return all(any((order[at], b) in edges for b in order[:at]) for at in range(1, len(order)))
 
 
-def _spelled(words: list[str], edges: set[tuple[int, ...]], order: tuple[int, ...]) -> str:
+def _spelled(words: list[str], edges: set[tuple[int, int]], order: tuple[int, ...]) -> str:
     """Depth first, taking neighbours in `order`."""
     children: dict[int, list[int]] = {}
 

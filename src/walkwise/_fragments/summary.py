@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,8 @@ from walkwise.batch._folder import tables
 MOST_FRAGMENTS = 3000  # the most frequent ones
 RESAMPLES = 1000
 EXAMPLES = 3
+_STEP = 0.25  # of the mean
+_SCATTER = 2654435761  # 2³² / φ, which spreads neighbouring rows apart
 _BLOCK = 512  # rows that draw their weights from one generator
 _DOUBT = 10  # A fragment in this many molecules gets half of its score.
 
@@ -44,6 +46,13 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Fragment:
+    """One line of the summary.
+
+    Attributes:
+        effect: For each node: the walks inside, and half of those that only touch. By `inside`
+            alone a single atom, which few walks stay on, could never rank.
+    """
+
     kind: str
     name: str
     molecules: int
@@ -51,14 +60,15 @@ class Fragment:
     size: float
     inside: Estimate
     touching: Estimate
+    effect: Estimate
     examples: list[Example]
 
     @property
     def score(self) -> float:
-        """The end of the interval nearest to zero, for each node, and less for a rare fragment."""
-        _, low, high = self.inside
+        """The end of the effect's interval that is nearest to zero, and less if it is rare."""
+        _, low, high = self.effect
         sure = low if low > 0 else high if high < 0 else 0.0
-        return sure and sure / self.size * self.molecules / (self.molecules + _DOUBT)
+        return sure * self.molecules / (self.molecules + _DOUBT)
 
 
 def count_molecules(folder: Path) -> Counter[Key]:
@@ -86,10 +96,11 @@ def numbered(table: pa.Table, keys: Sequence[Key]) -> tuple[pa.Table, NDArray[np
 def summarise(folder: Path, keys: Sequence[Key], seed: int) -> list[Fragment]:
     """In the order of `keys`."""
     tally = _Tally(len(keys), seed)
-    for table in tables(folder):
+    for table in tables(folder, ["kind", "fragment", "row", "nodes", "relevance", "touching"]):
         tally.add(*numbered(table, keys))
     _weights.cache_clear()
-    return [tally.fragment(at, key) for at, key in enumerate(keys)]
+    examples = _typical(folder, keys, tally.means())
+    return [tally.fragment(at, key, examples[at]) for at, key in enumerate(keys)]
 
 
 @lru_cache(maxsize=1)
@@ -109,10 +120,6 @@ class _Tally:
         self._molecules = np.zeros(fragments, np.int64)
         self._sums = np.zeros((4, fragments))  # of matches, inside, touching and nodes
         self._resampled = torch.zeros(3 * fragments, RESAMPLES, dtype=torch.float64)
-        # The highest and the lowest match of different molecules, best first.
-        self._extremes: dict[int, list[list[Example]]] = {
-            sign: [[] for _ in range(fragments)] for sign in (1, -1)
-        }
 
     def add(self, table: pa.Table, fragment_of: NDArray[np.int64]) -> None:
         count = len(self._molecules)
@@ -126,38 +133,25 @@ class _Tally:
         for block in np.unique(row // _BLOCK).tolist():
             at = row // _BLOCK == block
             lines = (np.arange(3)[:, None] * count + fragment[at]).ravel()
-            cells = np.stack([lines, np.tile(row[at] % _BLOCK, 3)])
+            cells = torch.from_numpy(np.stack([lines, np.tile(row[at] % _BLOCK, 3)]))
+            entries = torch.from_numpy(sums[:3, at].ravel())
             shape = len(self._resampled), _BLOCK
-            matrix = torch.sparse_coo_tensor(
-                cells, sums[:3, at].ravel(), shape, check_invariants=True
-            )
+            matrix = torch.sparse_coo_tensor(cells, entries, shape, check_invariants=True)
             self._resampled.addmm_(matrix, _weights(self._seed, block))
-        for sign in self._extremes:
-            self._note_extremes(sign, table, fragment_of, pair_of, sign * inside)
 
-    def _note_extremes(
-        self, sign: int, table: pa.Table, fragment_of: Any, pair_of: Any, values: Floats
-    ) -> None:
-        kept = self._extremes[sign]
-        bars = np.array([sign * e[-1].relevance if len(e) == EXAMPLES else -np.inf for e in kept])
-        order = np.flatnonzero(values > bars[fragment_of])
-        order = order[np.lexsort((-values[order], fragment_of[order]))]
-        order = order[np.sort(np.unique(pair_of[order], return_index=True)[1])]
-        fragments = fragment_of[order]
-        order = order[np.arange(len(order)) - np.searchsorted(fragments, fragments) < EXAMPLES]
-        columns = table.select(list(Example._fields)).take(order).to_pydict().values()
-        for fragment, *fields in zip(fragment_of[order].tolist(), *columns, strict=True):
-            candidates = [*kept[fragment], Example(*fields)]
-            kept[fragment] = sorted(candidates, key=lambda e: -sign * e.relevance)[:EXAMPLES]
+    def means(self) -> Floats:
+        means: Floats = self._sums[1] / self._sums[0].clip(1)
+        return means
 
-    def fragment(self, at: int, key: Key) -> Fragment:
+    def fragment(self, at: int, key: Key, examples: list[Example]) -> Fragment:
         molecules, (matches, *sums) = int(self._molecules[at]), self._sums[:, at].tolist()
         inside, touching, size = (total / matches if matches else np.nan for total in sums)
-        bounds = np.full((2, 2), np.nan)
+        bounds = np.full((3, 2), np.nan)
         if molecules > 1:
             resampled = self._resampled[at :: len(self._molecules)].numpy()
             resampled = resampled[:, resampled[0] > 0]
-            bounds = np.quantile(resampled[1:] / resampled[0], [0.025, 0.975], axis=1).T
+            means = resampled[1:] / resampled[0]
+            bounds = np.quantile([*means, means.mean(0) / size], [0.025, 0.975], axis=1).T
         return Fragment(
             *key,
             molecules,
@@ -165,5 +159,31 @@ class _Tally:
             size,
             Estimate(inside, *bounds[0].tolist()),
             Estimate(touching, *bounds[1].tolist()),
-            self._extremes[-1 if inside < 0 else 1][at],
+            Estimate((inside + touching) / 2 / size, *bounds[2].tolist()),
+            examples,
         )
+
+
+def _typical(folder: Path, keys: Sequence[Key], means: Floats) -> list[list[Example]]:
+    """For each fragment, matches in different molecules whose relevance is near its mean.
+
+    The strongest would be oddities. Nearness counts in steps, and a hash of the row decides within
+    a step, so that rounding has no say.
+    """
+    kept: list[list[tuple[int, Example]]] = [[] for _ in keys]
+    for table in tables(folder):
+        table, fragment_of = numbered(table, keys)
+        rows, mean = table["row"].to_numpy(), means[fragment_of]
+        steps = np.abs(table["relevance"].to_numpy() - mean) / (_STEP * np.abs(mean) + 1e-30)
+        ranks = steps.clip(0, 2**20).astype(np.int64) << 32 | (rows + 1) * _SCATTER % 2**32
+        bars = np.array([k[-1][0] if len(k) == EXAMPLES else 2**62 for k in kept], np.int64)
+        order = np.flatnonzero(ranks < bars[fragment_of])
+        order = order[np.lexsort((ranks[order], fragment_of[order]))]
+        _, first = np.unique(rows[order] * len(keys) + fragment_of[order], return_index=True)
+        order = order[np.sort(first)]  # the best match in each molecule
+        fragments = fragment_of[order]
+        order = order[np.arange(len(order)) - np.searchsorted(fragments, fragments) < EXAMPLES]
+        columns = table.select(list(Example._fields)).take(order).to_pydict().values()
+        for at, rank, *fields in zip(fragment_of[order], ranks[order], *columns, strict=True):
+            kept[at] = sorted([*kept[at], (rank, Example(*fields))])[:EXAMPLES]
+    return [[example for _, example in ranked] for ranked in kept]

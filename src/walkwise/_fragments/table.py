@@ -15,8 +15,13 @@ from walkwise._io.writing import write_csv
 
 FORMAT = 1
 
-_NUMBERS = "size", "mean_relevance", "relevance_low", "relevance_high"
-_NUMBERS += "mean_touching", "touching_low", "touching_high", "score"
+_NUMBERS = (
+    "size",
+    *("mean_relevance", "relevance_low", "relevance_high"),
+    *("mean_touching", "touching_low", "touching_high"),
+    *("effect", "effect_low", "effect_high"),
+    "score",
+)
 COLUMNS = pa.schema(
     [
         ("fragment", pa.string()),
@@ -43,7 +48,7 @@ def label_of(example: Example) -> str:
 
 
 def record(fragment: Fragment) -> dict[str, Any]:
-    numbers = fragment.size, *fragment.inside, *fragment.touching, fragment.score
+    numbers = fragment.size, *fragment.inside, *fragment.touching, *fragment.effect, fragment.score
     return {
         "fragment": fragment.name,
         "kind": fragment.kind,

@@ -16,7 +16,7 @@ from walkwise.batch._folder import Result
 from walkwise.batch._inputs import source_of
 from walkwise.batch._jobs import EachGraph, Function, Overview
 from walkwise.batch._runner import run
-from walkwise.batch._work import Work
+from walkwise.batch._work import BATCH_SIZE, Work
 
 
 def explain(
@@ -26,7 +26,7 @@ def explain(
     function: Function | None = None,
     *,
     reading: Mapping[str, Any] | None = None,
-    batch_size: int = 256,
+    batch_size: int = BATCH_SIZE,
     part_size: int = 2000,
     ray: str | None = None,
     progress: bool = True,
@@ -59,10 +59,11 @@ def explain(
     explainer, source = Explainer(model, options), source_of(data, reading)
     job = Overview() if function is None else EachGraph(function)
     work = Work(source.build, explainer, job, batch_size)
+    folder = Path(out).expanduser()
     errors = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     shown = progress and errors.is_terminal
     with Progress(*columns, console=errors, transient=True, disable=not shown) as bars:
         task = bars.add_task("Explaining", total=source.count)
-        with run(work, source, Path(out), part_size, ray, partial(bars.advance, task)) as result:
+        with run(work, source, folder, part_size, ray, partial(bars.advance, task)) as result:
             return result

@@ -73,11 +73,11 @@ class Explainer:
     def _batch(self, items: Sequence[Item]) -> Any:
         graphs = [item.data for item in items]
         try:
-            batch = Batch.from_data_list(graphs)
+            batch = Batch.from_data_list(graphs, exclude_keys=_uneven(graphs))
         except Exception:
             if len(graphs) > 1:
                 raise
-            batch = copy.copy(graphs[0])  # It holds something that PyG cannot collate.
+            batch = copy.copy(graphs[0])  # `explain` says what is wrong with it, if anything.
         like = self._like
         return batch.apply(
             lambda t: t.to(like) if t.is_floating_point() else t.to(like.device),
@@ -150,6 +150,10 @@ class Explainer:
 
     def works_together(self, items: Sequence[Item]) -> bool:
         try:
+            self._batch(items)
+        except Exception:
+            return True  # The fault is in these graphs, and not in the model.
+        try:
             return len(items) < 2 or self._together(items) is not None
         except Exception:
             return False
@@ -162,3 +166,15 @@ class Explainer:
             WalkwiseWarning,
             stacklevel=2,
         )
+
+
+def _uneven(graphs: Sequence[Any]) -> list[str]:
+    """The labels and texts that only some graphs have. Raises if they must not share a batch."""
+    for graph in graphs:
+        graph.validate()  # An id out of range would be a node of another graph.
+    keys = [set(graph.keys()) for graph in graphs]
+    uneven = set.union(*keys) - set.intersection(*keys)
+    for graph, own in zip(graphs, keys, strict=True):
+        if any(key != "y" and not isinstance(graph[key], str) for key in own & uneven):
+            raise KeyError(uneven)  # PyG would drop it silently if the first graph lacks it.
+    return list(uneven)

@@ -49,7 +49,7 @@ class Overview:
         rel = batch.rel
         nodes = rel.nodes()
         if isinstance(nodes, Mapping):  # A batch is ordered by type, and the rows by graph.
-            nodes = torch.cat([part for graph in rel for part in graph.nodes().values()])
+            nodes = torch.cat([part for at in range(len(rel)) for part in rel[at].nodes().values()])
         numbers = {"output": rel.outputs(), "total": rel.totals(), "nodes": nodes}
         columns = {name: value.numpy(force=True) for name, value in numbers.items()}
         columns["nodes"] = pa.ListArray.from_arrays(batch.starts, columns["nodes"])

@@ -1,8 +1,11 @@
 """Runs the work on Ray Data. Rows go out and parts come back, so workers need no shared disk."""
 
+import inspect
+import logging
 import pickle
 import sys
 import sysconfig
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -36,7 +39,7 @@ def cluster(address: str, work: Work) -> Iterator[Callable[[Iterator[Chunk]], It
         raise InvalidArgumentError(
             f"Ray's workers use their CPUs, but the model is on {work.explainer.device}; move it"
         )
-    import ray
+    import ray.data
 
     packed = _packed(work)
     connects = not ray.is_initialized()
@@ -45,10 +48,14 @@ def cluster(address: str, work: Work) -> Iterator[Callable[[Iterator[Chunk]], It
             ray.init(address, logging_level="error")
         except (ConnectionError, ValueError, RuntimeError) as error:
             raise InvalidArgumentError(f"cannot join Ray at {address}: {error}") from None
+    log = logging.getLogger("ray.data")
+    level = log.level
+    log.setLevel(max(level, logging.ERROR))  # It would announce each round.
     try:
         stored = ray.put(packed)
         yield lambda chunks: _parts(stored, chunks)
     finally:
+        log.setLevel(level)
         if connects:
             ray.shutdown()
 
@@ -63,7 +70,12 @@ def _parts(stored: Any, chunks: Iterator[Chunk]) -> Iterator[Part]:
     ]:
         data = ray.data.from_items(items, override_num_blocks=len(items))
         data.context.enable_progress_bars = False
-        data = data.map(_do, fn_kwargs=task, num_cpus=1, max_retries=_RETRIES)
+        # Ray means to drop this argument, and without it retries for ever.
+        takes_limit = {"max_retries", "ray_remote_args"} & {*inspect.signature(data.map).parameters}
+        limit = {"max_retries": _RETRIES} if takes_limit else {}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+            data = data.map(_do, fn_kwargs=task, num_cpus=1, **limit)
         try:
             for batch in data.iter_batches(batch_size=None, batch_format="pyarrow"):
                 for outcome in map(pickle.loads, batch["part"].to_pylist()):
@@ -72,7 +84,7 @@ def _parts(stored: Any, chunks: Iterator[Chunk]) -> Iterator[Part]:
                     yield outcome
         except ray.exceptions.RayError as error:
             raise WalkwiseError(
-                f"Ray gave up on a part; the finished ones are kept, so run again to resume: {error}"
+                f"Ray gave up on a part; finished ones are kept, so run again to resume: {error}"
             ) from error
 
 

@@ -16,7 +16,8 @@ from walkwise._io.items import Item, Row, Skipped
 from walkwise.batch._explainer import Explained, Explainer
 from walkwise.batch._jobs import OWN_COLUMNS, Job
 
-_MOST_NODES = 50_000  # in a batch
+BATCH_SIZE = 128
+_MOST_NODES = 20_000  # in a batch
 _TRIED, _PROBED = 200, 8  # rows, and graphs among them that work
 
 
