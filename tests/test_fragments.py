@@ -226,6 +226,11 @@ def test_subgraphs_are_all_found_and_share_a_name_only_if_they_are_the_same():
         assert not any(nx.vf2pp_is_isomorphic(*two, "label") for two in combinations(alike, 2))
 
 
+def test_a_sentences_fragments_are_its_words():
+    item = Item(0, "", from_networkx(nx.path_graph(2)), ["not", "good"], sentence=True)
+    assert {name for _, name, _ in subgraphs.Connected(2)(item)} == {"not", "good", "good-not"}
+
+
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()

@@ -15,7 +15,7 @@ from walkwise._io.items import Item
 from walkwise.batch._work import doubts
 
 SIZE = 300, 200
-RADIUS = 17.0
+RADIUS, _HALF_LETTER = 17.0, 5.5
 _MOST_ATOMS, _MOST_NODES, _LONGEST_LABEL = 200, 32, 12  # that are drawn
 
 
@@ -66,13 +66,14 @@ class Gallery:
         shown = _around(example.nodes, neighbours)
         place = {node: at for at, node in enumerate(shown)}
         pairs = [(place[a], place[b]) for a in shown for b in neighbours[a] if a < b and b in place]
-        points = positions(np.full(len(shown), RADIUS + 4), pairs).round(1)
-        labels = item.node_names or item.node_labels or [""] * len(values)
+        labels = list(map(_short, item.node_names or item.node_labels or [""] * len(values)))
+        room = np.array([max(RADIUS, _HALF_LETTER * len(labels[node])) + 4 for node in shown])
+        points = positions(room, pairs).round(1)
         nodes = [
-            Node(x, y, _short(labels[n]), scale.fill(values[n], self.limit), n in example.nodes)
+            Node(x, y, labels[n], scale.fill(values[n], self.limit), n in example.nodes)
             for n, (x, y) in zip(shown, points.tolist(), strict=True)
         ]
-        extent = np.maximum(np.ptp(points, axis=0) + 4 * RADIUS, np.multiply(SIZE, 1.3))
+        extent = np.maximum(np.ptp(points, axis=0) + 2 * room.max() + 26, np.multiply(SIZE, 1.3))
         corner = (points.min(0) + points.max(0) - extent) / 2
         box = " ".join(f"{number:.0f}" for number in (*corner, *extent))
         return Sketch(

@@ -43,7 +43,8 @@ class Connected:
 
     def __call__(self, item: Item) -> Iterator[Match]:
         neighbours = neighbours_of(item.data)
-        labels = item.node_labels or [UNLABELLED] * len(neighbours)
+        tokens = item.node_names if item.sentence else None
+        labels = item.node_labels or tokens or [UNLABELLED] * len(neighbours)
         for nodes in self._sets(neighbours):
             links = tuple([b in neighbours[a] for a, b in combinations(nodes, 2)])
             yield "subgraph", _name(tuple([labels[node] for node in nodes]), links), nodes

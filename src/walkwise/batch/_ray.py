@@ -77,7 +77,10 @@ def _parts(stored: Any, chunks: Iterator[Chunk]) -> Iterator[Part]:
             warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
             data = data.map(_do, fn_kwargs=task, num_cpus=1, **limit)
         try:
-            for batch in data.iter_batches(batch_size=None, batch_format="pyarrow"):
+            # Fetching ahead would hold a finished part back until the next one is done.
+            for batch in data.iter_batches(
+                prefetch_batches=0, batch_size=None, batch_format="pyarrow"
+            ):
                 for outcome in map(pickle.loads, batch["part"].to_pylist()):
                     if isinstance(outcome, WalkwiseError):
                         raise outcome
