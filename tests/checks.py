@@ -1,9 +1,13 @@
 """Comparisons that many tests make, and small random inputs for them."""
 
+from contextlib import contextmanager
+from unittest import mock
+
 import numpy as np
 import torch
 
 import walkwise as ww
+from walkwise._engine.native import engine
 
 ENGINES = ["numba", "torch"]
 RULES = [ww.Gamma(1.0), ww.Gamma(1.0, head=0.1), ww.Gamma(0.5, bias="absorb"), "paper", "gradient"]
@@ -39,6 +43,16 @@ def trained_like(model, seed=0):
     return model
 
 
+@contextmanager
+def by_table():
+    """The CPU engine looks for repeats among even a few sets, and answers from the walk table."""
+    with (
+        mock.patch.object(engine, "MANY_SETS", 0),
+        mock.patch.object(engine.CompiledEngine, "_route", return_value=(True, 0)),
+    ):
+        yield
+
+
 def assert_matches(rel, naive, sets=([0], [0, 2, 3]), alphas=(0.0, 0.3, 1.0)):
     """Every query against the oracle."""
     scale = max(np.abs(naive.relevance).sum(), abs(naive.output))
@@ -49,6 +63,8 @@ def assert_matches(rel, naive, sets=([0], [0, 2, 3]), alphas=(0.0, 0.3, 1.0)):
         expected = [naive.subgraph(nodes, alpha) for nodes in sets]
         close(rel.subgraphs(sets, alpha), expected, scale)
         close([rel.subgraph(nodes, alpha) for nodes in sets], expected, scale)
+        with by_table():
+            close(rel.subgraphs([*sets, [], *sets], alpha), [*expected, 0, *expected], scale)
     size = naive.walks.max() + 1
     walks, table = rel.walks(), np.zeros(len(naive.walks))
     table[np.ravel_multi_index(walks.nodes.numpy().T, (size,) * (naive.depth + 1))] = (

@@ -11,9 +11,6 @@ from torch_geometric.nn import GCN, global_add_pool
 import walkwise as ww
 from tests.checks import ENGINES, close, gradient_times_input, random_graph, trained_like
 from tests.networks import POOLS, Network, cases
-from walkwise._engine import batched
-from walkwise._program import operations
-from walkwise._queries import marginals, walks
 
 engines = st.sampled_from(ENGINES)
 
@@ -114,18 +111,19 @@ def test_threads_change_nothing(problem, alpha):
     assert torch.equal(rel.subgraphs(sets, alpha), alone)
 
 
-def test_chunks_change_nothing(problem, monkeypatch):
+def test_chunks_change_nothing(problem):
     def answers():
         rel = ww.explain(*problem, engine="torch")
         sets = [[0, 1], [], [2, 5, 7]]
         return rel.subgraphs(sets), rel.subgraphs(sets, 0.5), rel.walks().relevance, rel.edges()
 
     whole = answers()
-    for module in (batched, walks):
-        monkeypatch.setattr(module, "MESSAGE_ELEMENTS", 50)
-    for module in (operations, marginals):
-        monkeypatch.setattr(module, "CHUNK_ELEMENTS", 10)
-    for actual, expected in zip(answers(), whole, strict=True):
+    usual = ww.set_memory_budget(2000)
+    try:
+        chunked = answers()
+    finally:
+        assert ww.set_memory_budget(usual) == 2000
+    for actual, expected in zip(chunked, whole, strict=True):
         close(actual, expected)
 
 

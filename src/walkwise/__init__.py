@@ -17,6 +17,7 @@ if _TYPE_CHECKING:
     from walkwise._api.extending import frozen, register_rule
     from walkwise._api.relevance import Relevance
     from walkwise._api.results import Subgraphs, Walks
+    from walkwise._budget import set_memory_budget
     from walkwise._rules import Gamma
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "explain",
     "frozen",
     "register_rule",
+    "set_memory_budget",
 ]
 
 # Imported on first use, so that `walkwise --help` does not wait for torch.
@@ -47,6 +49,7 @@ _HOMES = {
     "explain": "_api.explain",
     "frozen": "_api.extending",
     "register_rule": "_api.extending",
+    "set_memory_budget": "_budget",
 }
 
 if not _TYPE_CHECKING:

@@ -4,6 +4,7 @@ import operator
 import reprlib
 import warnings
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from itertools import chain
 from numbers import Integral
 from typing import Any
@@ -133,16 +134,27 @@ def node_sets(sets: Any, types: Types) -> Sets:
     if not isinstance(sets, Iterable) or isinstance(sets, str | Mapping):
         raise InvalidArgumentError(f"sets must be a list of node sets; got {reprlib.repr(sets)}")
     sets = list(sets)
-    plain = None in types and set(map(type, sets)) <= {list, tuple, set, frozenset, range}
-    members = list(chain.from_iterable(sets)) if plain else []
-    if not (
-        members
-        and set(map(type, members)) == _ONLY_INT
-        and 0 <= min(members) <= max(members) < count
-    ):
-        sets = [node_set(nodes, types, f" in set {at}") for at, nodes in enumerate(sets)]
-        members = list(chain.from_iterable(sets))
-    return Sets(np.cumsum([0, *map(len, sets)], dtype=np.int64), np.array(members, np.int64))
+    if None in types and (plain := _from_plain_lists(sets, count)) is not None:
+        return plain
+    sets = [node_set(nodes, types, f" in set {at}") for at, nodes in enumerate(sets)]
+    members = np.fromiter(chain.from_iterable(sets), np.int64)
+    return Sets(np.cumsum([0, *map(len, sets)], dtype=np.int64), members)
+
+
+def _from_plain_lists(sets: list[Any], count: int) -> Sets | None:
+    """The usual case, with few passes in Python. None leaves the rest, and all errors, to others."""
+    if not set(map(type, sets)) <= {list, tuple, set, frozenset, range}:
+        return None
+    ids: list[Any] = reduce(operator.iadd, sets, [])
+    if operator.countOf(map(type, ids), int) != len(ids):
+        return None
+    try:
+        members = np.fromiter(ids, np.int64, len(ids))
+    except OverflowError:
+        return None
+    if len(ids) and not 0 <= members.min() <= members.max() < count:
+        return None
+    return Sets(np.fromiter(chain([0], map(len, sets)), np.int64, len(sets) + 1).cumsum(), members)
 
 
 def _from_array(sets: NDArray[Any], count: int) -> Sets:
@@ -158,9 +170,10 @@ def _from_array(sets: NDArray[Any], count: int) -> Sets:
             )
         return Sets(np.concatenate([[0], sets.sum(1).cumsum()]), sets.nonzero()[1])
     _doubt_mask(sets, count)
-    for at, place in np.argwhere((sets < 0) | (sets >= count))[:1]:
+    if sets.size and not 0 <= sets.min() <= sets.max() < count:
+        at, place = np.argwhere((sets < 0) | (sets >= count))[0]
         raise _out_of_range(sets[at, place], count, f" in set {at}")
-    return Sets(np.arange(len(sets) + 1) * sets.shape[1], sets.astype(np.int64).ravel())
+    return Sets(np.arange(len(sets) + 1) * sets.shape[1], np.array(sets, np.int64).ravel())
 
 
 def walk_nodes(nodes: Any, types: Types, count: int, hops: int) -> list[int]:

@@ -14,7 +14,6 @@ from walkwise._api.reading import read
 from walkwise._api.relevance import Relevance
 from walkwise._api.solved import Solved
 from walkwise._capture.record import Run, record
-from walkwise._engine.prepare import prepare
 from walkwise._errors import InvalidArgumentError, WalkwiseWarning
 from walkwise._lowering.lower import lower
 from walkwise._lowering.origins import Inputs
@@ -97,10 +96,10 @@ def explain(
         with _plain_arithmetic(tape.output.value.device):
             program, explained = lower(tape, found, Question(target, index, contrast))
             del tape, nodes, found
-            prepared = prepare(program, lay_out(given_rule, program.depth))
+            solved = Solved(program, lay_out(given_rule, program.depth), graph, explained, engine)
     for doubt in _doubts(call, graph, program, index):
         warnings.warn(doubt, WalkwiseWarning, stacklevel=2)
-    return Relevance(Solved(prepared, graph, explained, engine))
+    return Relevance(solved)
 
 
 def _doubts(call: Call, graph: Graph, program: Program, index: Any) -> Iterator[str]:

@@ -12,9 +12,7 @@ from torch import Tensor
 from walkwise._api.arguments import checked_alpha, checked_alphas, checked_choice, checked_count
 from walkwise._api.results import Subgraphs
 from walkwise._api.view import View
-from walkwise._engine.kernels import Floats, Ints
-from walkwise._engine.schedule import SharedMessages
-from walkwise._engine.sets import Sets
+from walkwise._engine.sets import Floats, Ints, Sets
 from walkwise._queries import best_walks, connected, greedy
 from walkwise._queries.greedy_queries import Greedy
 from walkwise._queries.twins import Twins
@@ -35,7 +33,7 @@ def order(view: View, alpha: Any, mode: Any, progress: bool) -> Tensor:
     ids, depth = view.inward_array(np.arange(view.nodes)), solved.program.depth
     twins = Twins.among(solved.prepared, ids)
     folded = twins.fold(solved.prepared, ids)
-    engine = solved.engine_class(folded, SharedMessages(folded))
+    engine = solved.engine_class(folded)
     steps = Greedy(engine, twins, ids, view.moves, depth, alpha, pruning, precision).order()
     shown = track(
         steps, "Ordering nodes", view.nodes, console=Console(stderr=True), disable=not progress

@@ -1,38 +1,49 @@
 """One explained run, with the results that all of its views share."""
 
+import copy
 from functools import cached_property
+from typing import Any
 
 from torch import Tensor
 
 from walkwise._engine.batched import BatchedEngine
-from walkwise._engine.compiled import CompiledEngine
-from walkwise._engine.prepare import Prepared
-from walkwise._engine.schedule import SharedMessages
+from walkwise._engine.native import whole as native
+from walkwise._engine.native.engine import CompiledEngine
+from walkwise._engine.prepare import prepare
 from walkwise._engine.sets import Engine
 from walkwise._engine.tagged import Message
 from walkwise._errors import InvalidArgumentError
 from walkwise._lowering.output import Explained
 from walkwise._program.graph import Graph
+from walkwise._program.program import Program
 from walkwise._queries import batches, bounds, marginals, walks
+from walkwise._rules import Rule
 
 
 class Solved:
     """Everything here is in graph-wide ids, and is computed when first asked for."""
 
     def __init__(
-        self, prepared: Prepared, graph: Graph, explained: Explained, engine: str | None
+        self, program: Program, rule: Rule, graph: Graph, explained: Explained, engine: str | None
     ) -> None:
-        self.prepared, self.program, self.graph = prepared, prepared.program, graph
-        self.explained = explained
-        self.shared = SharedMessages(prepared)
-        device = self.program.output.device
+        self.program, self.graph, self.explained = program, graph, explained
+        device = program.output.device
         if engine == "numba" and device.type != "cpu":
             raise InvalidArgumentError(
                 f"engine='numba' needs the CPU, but the model is on {device}"
             )
         compiled = engine != "torch" and device.type == "cpu"
+        self.prepared = native.prepare(program, rule) if compiled else prepare(program, rule)
         self.engine_class = CompiledEngine if compiled else BatchedEngine
-        self.engine: Engine = self.engine_class(prepared, self.shared)
+        self.engine: Engine = self.engine_class(self.prepared)
+        self.shared = self.engine.shared
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The kernels hold addresses. So a copy is prepared anew, and multiprocessing, which moves
+        # the tensors that it sends to shared memory, gets none of those in use here.
+        program, graph, explained = copy.deepcopy((self.program, self.graph, self.explained))
+        engine = None if self.engine_class is CompiledEngine else "torch"
+        return Solved, (program, self.prepared.rule, graph, explained, engine)
 
     @cached_property
     def features(self) -> list[Tensor]:

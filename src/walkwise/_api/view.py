@@ -10,8 +10,8 @@ from torch import Tensor
 
 from walkwise._api.arguments import Types
 from walkwise._api.solved import Solved
-from walkwise._engine.compiled import CompiledEngine
-from walkwise._engine.kernels import Floats, Ints
+from walkwise._engine.native.engine import CompiledEngine
+from walkwise._engine.sets import Floats, Ints
 from walkwise._program.graph import EdgeSet
 
 

@@ -6,14 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from walkwise._budget import message_bytes
 from walkwise._engine.prepare import Channels, Prepared
-from walkwise._engine.schedule import Link, SharedMessages, schedule
+from walkwise._engine.schedule import Link, outline_of, schedule
 from walkwise._engine.sets import Sets
 from walkwise._engine.tagged import Message, Runner, combine, each
+from walkwise._engine.whole import SharedMessages
 from walkwise._program.operations import Rows
-
-# The most elements that a message of one chunk of sets may have.
-MESSAGE_ELEMENTS = 1 << 24
 
 
 def seed_rows(message: Channels, rows: Tensor) -> Tensor:
@@ -24,13 +23,14 @@ def seed_rows(message: Channels, rows: Tensor) -> Tensor:
 class BatchedEngine:
     """Messages are sparse and tagged with their set, so only the rows that a set reaches cost."""
 
-    def __init__(self, prepared: Prepared, shared: SharedMessages) -> None:
-        self._program, self._shared, self._runner = prepared.program, shared, Runner(prepared)
+    def __init__(self, prepared: Prepared) -> None:
+        self._program, self._runner = prepared.program, Runner(prepared)
+        self.shared = SharedMessages(prepared)
         self._like = self._program.output
 
     @cached_property
     def _links(self) -> list[Link]:
-        return schedule(self._program, every_visit=True)
+        return schedule(outline_of(self._program), every_visit=True)
 
     @cached_property
     def _elements(self) -> tuple[int, int]:
@@ -54,7 +54,7 @@ class BatchedEngine:
         elements, per_node = self._elements
         if not alpha and not self._program.virtual_nodes:
             elements = min(elements, per_node * int(sizes.max(initial=1)))
-        chunk = max(1, MESSAGE_ELEMENTS // elements)
+        chunk = max(1, message_bytes() // (elements * self._like.itemsize))
         out = self._like.new_zeros(len(sizes))
         for first in range(0, len(sizes), chunk):
             last = min(first + chunk, len(sizes))
@@ -68,7 +68,7 @@ class BatchedEngine:
     def _answer(self, keys: Tensor, alpha: float, out: Tensor) -> None:
         """`keys` are the sorted pairs of a set and a member, as set × nodes + member."""
         program, runner = self._program, self._runner
-        seeds, base = self._shared.seeds(alpha)
+        seeds, base = self.shared.seeds(alpha)
         tags, members = keys // program.nodes, keys % program.nodes
 
         def counts_as_inside(tag: Tensor, node: Tensor) -> Tensor:
@@ -99,7 +99,7 @@ class BatchedEngine:
             out.index_add_(0, tag, relevance)
 
     def walk(self, nodes: list[int]) -> float:
-        runner, seeds = self._runner, self._shared.last
+        runner, seeds = self._runner, self.shared.last
 
         def visit(at: int, message: Message | None) -> Message | None:
             node = nodes[self._program.steps[at].depth]

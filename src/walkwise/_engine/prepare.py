@@ -1,7 +1,7 @@
 """The forward pass: checks a program against the model's run, and works out the rule's shares."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ class Prepared:
 
     program: Program
     rule: Rule
-    shares: dict[int, Shares]
+    shares: Mapping[int, Shares]
 
     def emitted(self, operation: Input | Activation) -> Channels:
         """What the paths that start at an input or an activation begin with."""
@@ -62,13 +62,14 @@ def _add(a: Tensor | None, b: Tensor | None) -> Tensor | None:
 
 def prepare(program: Program, rule: Rule) -> Prepared:
     """Raises `UnsupportedModelError` where a layer does not reproduce what the model computed."""
-    prepared = Prepared(program, rule, {})
+    shares: dict[int, Shares] = {}
+    prepared = Prepared(program, rule, shares)
     for at, activation, flow in layers(prepared):
         step = program.steps[at]
         _check(step, activation, flow, program.precision)
         gamma = rule.gamma(step, is_output=at == len(program.steps) - 1)
         sums = Sums(flow.signed, flow.magnitude, flow.bias, activation.before)
-        prepared.shares[at] = rule.shares(sums, gamma)
+        shares[at] = rule.shares(sums, gamma)
     return prepared
 
 

@@ -12,20 +12,22 @@ two whole-graph passes cancels in float32. At α = 0, T equals E and never leave
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from enum import IntEnum
-from functools import cached_property
 from typing import NamedTuple
 
-from walkwise._engine import whole
-from walkwise._engine.prepare import Channels, Prepared
 from walkwise._program.operations import (
     Activation,
+    Bias,
     Columns,
     Hop,
     Input,
     Linear,
+    Merge,
+    Readout,
     Rows,
     Scale,
+    Stay,
 )
 from walkwise._program.program import Program
 
@@ -41,6 +43,7 @@ class Kind(IntEnum):
     COLUMNS = 5
     ROWS = 6
     FINISH = 7  # multiplies by the input, and adds to the answer
+    BIAS = 8  # only on the way forward
 
 
 class Link(NamedTuple):
@@ -52,82 +55,62 @@ class Link(NamedTuple):
     write: int
 
 
-_KINDS = {
+class Outline(NamedTuple):
+    """A step without its sizes and its numbers. `bias` is "plain" or "batch norm" if it adds one."""
+
+    kind: Kind
+    sources: tuple[int, ...]
+    depth: int
+    is_position: bool
+    bias: str = ""
+
+
+KINDS: dict[type, Kind] = {
     Input: Kind.FINISH,
     Activation: Kind.ACTIVATION,
     Linear: Kind.LINEAR,
     Scale: Kind.SCALE,
     Columns: Kind.COLUMNS,
-    Rows: Kind.ROWS,
-    Hop: Kind.ROWS,
+    **dict.fromkeys((Rows, Hop, Readout), Kind.ROWS),
+    **dict.fromkeys((Merge, Stay, Bias), Kind.COPY),
 }
 
 
-def schedule(program: Program, *, every_visit: bool) -> list[Link]:
+def outline_of(program: Program) -> list[Outline]:
+    return [
+        Outline(KINDS[type(step.operation)], step.sources, step.depth, step.is_position)
+        for step in program.steps
+    ]
+
+
+def schedule(steps: Sequence[Outline], *, every_visit: bool) -> list[Link]:
     """The links, in order. With every visit, those of one position stand together.
 
     Staying inside S needs no visit but the last position's, which seeds.
     """
-    steps = program.steps
     consumers = Counter(source for step in steps for source in step.sources)
     buffers: dict[int, int] = {}
     links = []
-    for at in reversed(range(len(steps))):
-        step = steps[at]
-        operation = step.operation
+    for at, (kind, sources, depth, is_position, _) in reversed(list(enumerate(steps))):
         read = buffers.get(at)
-        if step.is_position and (every_visit or step.depth == program.depth):
+        if is_position and (every_visit or depth == steps[-1].depth):
             links.append(Link(Kind.VISIT, at, at if read is None else read, len(steps) + at))
             read = len(steps) + at
         if read is None:
             continue
-        kind = _KINDS.get(type(operation), Kind.COPY)
         if kind is Kind.FINISH:
             links.append(Link(kind, at, read, read))
-        for source in step.sources:
+        for source in sources:
             if kind is Kind.COPY and consumers[source] == 1:
                 buffers[source] = read
             else:
                 buffers[source] = source
                 links.append(Link(kind, at, read, source))
     if every_visit:
-        links.sort(key=lambda link: (-_position(program, link), link.kind is not Kind.VISIT))
+        links.sort(key=lambda link: (-_position(steps[link.step]), link.kind is not Kind.VISIT))
     return links
 
 
-def _position(program: Program, link: Link) -> int:
-    """The position that a message has taken last when this link is done with it."""
-    step = program.steps[link.step]
+def _position(step: Outline) -> int:
+    """The position that a message has taken last when this step's link is done with it."""
     return step.depth if step.is_position else step.depth + 1
-
-
-class Seeds(NamedTuple):
-    """B by position step. It still needs the factor ``base ** (L − depth)``."""
-
-    messages: dict[int, Channels]
-    base: float
-
-
-class SharedMessages:
-    """Computes B when it is first needed."""
-
-    def __init__(self, prepared: Prepared) -> None:
-        self._prepared = prepared
-        self._latest: tuple[float, dict[int, Channels]] | None = None
-
-    @cached_property
-    def last(self) -> dict[int, Channels]:
-        return whole.backward(self._prepared, last_only=True)
-
-    @cached_property
-    def everywhere(self) -> dict[int, Channels]:
-        return whole.backward(self._prepared)
-
-    def seeds(self, alpha: float) -> Seeds:
-        if not self._prepared.program.virtual_nodes:
-            return Seeds(self.everywhere if alpha else self.last, alpha)
-        # Positions on virtual nodes cost nothing, so α does not factor out of B.
-        latest = self._latest
-        if latest is None or latest[0] != alpha:
-            latest = self._latest = alpha, whole.backward(self._prepared, virtual_alpha=alpha)
-        return Seeds(latest[1], 1.0)

@@ -1,6 +1,8 @@
 """Passes over the whole graph, with no subgraph in mind. All questions share their results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
 
 import torch
 
@@ -54,6 +56,44 @@ def backward(
         for source in step.sources:
             pending[source] = pending[source].plus(message) if source in pending else message
     return found
+
+
+class Seeds(NamedTuple):
+    """B of `schedule` by position step. It still needs the factor ``base ** (L − depth)``."""
+
+    messages: Mapping[int, Channels]
+    base: float
+
+
+class SharedMessages:
+    """Computes B when it is first needed."""
+
+    def __init__(self, prepared: Prepared) -> None:
+        self.prepared = prepared
+        self._latest: tuple[float, Mapping[int, Channels]] | None = None
+
+    def _backward(self, *, last_only: bool) -> Mapping[int, Channels]:
+        return backward(self.prepared, last_only=last_only)
+
+    def _with_virtual_nodes(self, alpha: float) -> Mapping[int, Channels]:
+        return backward(self.prepared, virtual_alpha=alpha)
+
+    @cached_property
+    def last(self) -> Mapping[int, Channels]:
+        return self._backward(last_only=True)
+
+    @cached_property
+    def everywhere(self) -> Mapping[int, Channels]:
+        return self._backward(last_only=False)
+
+    def seeds(self, alpha: float) -> Seeds:
+        if not self.prepared.program.virtual_nodes:
+            return Seeds(self.everywhere if alpha else self.last, alpha)
+        # Positions on virtual nodes cost nothing, so α does not factor out of B.
+        latest = self._latest
+        if latest is None or latest[0] != alpha:
+            latest = self._latest = alpha, self._with_virtual_nodes(alpha)
+        return Seeds(latest[1], 1.0)
 
 
 def forward(prepared: Prepared) -> Iterator[tuple[int, Channels, Channels]]:

@@ -12,8 +12,7 @@ from itertools import repeat
 import torch
 from torch import Tensor
 
-# Per-edge messages exist only for this many elements at a time.
-CHUNK_ELEMENTS = 1 << 22
+from walkwise._budget import chunk_rows
 
 
 def scaled(x: Tensor, factor: Tensor) -> Tensor:
@@ -147,7 +146,7 @@ class Rows:
     def _spread(self, x: Tensor, read: Tensor, write: Tensor, rows: int, absolute: bool) -> Tensor:
         weight = self.weight.abs() if absolute and self.weight is not None else self.weight
         width = x.shape[1]
-        out, size = x.new_zeros((rows, width)), max(1, CHUNK_ELEMENTS // width)
+        out, size = x.new_zeros((rows, width)), chunk_rows(width * x.itemsize)
         parts: Iterable[tuple[Tensor, Tensor, Tensor | None]] = [(read, write, weight)]
         if read.shape[0] > size:
             weights = repeat(None) if weight is None else weight.split(size)

@@ -10,8 +10,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from walkwise._budget import chunk_rows
 from walkwise._engine.tagged import Groups, Message, combine
-from walkwise._program.operations import CHUNK_ELEMENTS
 from walkwise._queries.bounds import product
 from walkwise._queries.walks import Lister, merged
 
@@ -39,7 +39,7 @@ class _Beam:
         for at, (tags, rows, values) in messages.items():
             bounds = self._bounds[at]
             pairs = Groups(bounds.rows, self._program.steps[at].rows).find(rows)
-            chunk = max(1, CHUNK_ELEMENTS // (4 * values.shape[-1]))
+            chunk = chunk_rows(4 * values.shape[-1] * values.itemsize)
             for asker, entry in zip(*(half.split(chunk) for half in pairs), strict=True):
                 ends = product(bounds.values[entry], values[asker, 0]).sum(2)
                 parts.append(Message(tags[asker], bounds.tags[entry], ends))

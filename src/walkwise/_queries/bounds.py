@@ -9,8 +9,8 @@ bounds are kept apart by the node that the walk came from: only there do branche
 import torch
 from torch import Tensor
 
-from walkwise._engine.kernels import Ints
 from walkwise._engine.prepare import Channels, Prepared
+from walkwise._engine.sets import Ints
 from walkwise._engine.tagged import Groups, Message, combine, weighted, within_rows
 from walkwise._program.operations import Activation, Columns, Input, Linear, Rows, Scale
 from walkwise._program.program import Step

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from walkwise._engine.kernels import Floats, Ints, group
+from walkwise._engine.native.indexing import group
+from walkwise._engine.sets import Floats, Ints
 
 Score = Callable[[Ints], Floats]
 

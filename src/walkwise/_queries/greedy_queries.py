@@ -11,8 +11,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
-from walkwise._engine.kernels import Floats, Ints
-from walkwise._engine.sets import Engine, Sets
+from walkwise._engine.sets import Engine, Floats, Ints, Sets
 from walkwise._queries.greedy import choose
 from walkwise._queries.twins import Twins
 

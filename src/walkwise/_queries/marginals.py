@@ -5,11 +5,12 @@ import math
 import torch
 from torch import Tensor
 
+from walkwise._budget import chunk_rows
 from walkwise._engine import whole
 from walkwise._engine.prepare import Channels, Prepared
-from walkwise._engine.schedule import SharedMessages
+from walkwise._engine.whole import SharedMessages
 from walkwise._program.graph import Graph
-from walkwise._program.operations import CHUNK_ELEMENTS, Hop, Input, scaled
+from walkwise._program.operations import Hop, Input, scaled
 
 
 def by_feature(prepared: Prepared, shared: SharedMessages, graph: Graph) -> list[Tensor]:
@@ -71,7 +72,7 @@ def by_edge(prepared: Prepared, shared: SharedMessages, graph: Graph) -> tuple[T
 
 def _by_entry(hop: Hop, arriving: Channels, message: Channels) -> Tensor:
     out = arriving.signed.new_zeros(len(hop.source))
-    size = max(1, CHUNK_ELEMENTS // arriving.signed.shape[1])
+    size = chunk_rows(arriving.signed.shape[1] * out.itemsize)
     for start in range(0, len(out), size):
         part = slice(start, start + size)
         for absolute, (sent, received) in enumerate(zip(arriving, message, strict=True)):

@@ -11,8 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from walkwise._engine.kernels import Ints
 from walkwise._engine.prepare import Prepared
+from walkwise._engine.sets import Ints
 from walkwise._program.operations import Activation, Input, Rows, Scale
 
 Hashes = NDArray[np.uint64]
@@ -121,4 +121,4 @@ class Twins:
                 source, target = rows.source[kept], rows.target[kept]
                 folded = replace(rows, source=source, target=target, weight=weight[kept])
                 steps[at] = step._replace(operation=folded)
-        return replace(prepared, program=replace(program, steps=tuple(steps)))
+        return Prepared(replace(program, steps=tuple(steps)), prepared.rule, prepared.shares)

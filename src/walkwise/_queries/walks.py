@@ -8,11 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from walkwise._engine.batched import MESSAGE_ELEMENTS, seed_rows
-from walkwise._engine.kernels import Ints
+from walkwise._budget import message_bytes
+from walkwise._engine.batched import seed_rows
 from walkwise._engine.prepare import Prepared
-from walkwise._engine.schedule import SharedMessages, schedule
+from walkwise._engine.schedule import outline_of, schedule
+from walkwise._engine.sets import Ints
 from walkwise._engine.tagged import Message, Runner
+from walkwise._engine.whole import SharedMessages
 from walkwise._program.operations import Hop, Rows
 from walkwise._program.program import Program
 
@@ -104,7 +106,9 @@ class Lister:
         """The walks that end on the nodes for which `counts` has not been set to zero."""
         ends = counts.nonzero().flatten()
         widest = max(step.width for step in self.program.steps)
-        chunk = counts[ends].cumsum(0) * 2 * widest // MESSAGE_ELEMENTS
+        chunk = (
+            counts[ends].cumsum(0) * 2 * widest * self.program.output.itemsize // message_bytes()
+        )
         parts = ends.to(self.program.output.device).split(
             chunk.unique(return_counts=True)[1].tolist()
         )
@@ -131,7 +135,8 @@ class Lister:
             keep = select(messages, count) if select else None
             return {at: m if keep is None else m.take(keep[m.tags]) for at, m in messages.items()}
 
-        for tags, relevance in runner.run(schedule(self.program, every_visit=True), visit):
+        links = schedule(outline_of(self.program), every_visit=True)
+        for tags, relevance in runner.run(links, visit):
             yield suffixes.nodes(tags), relevance
 
 
