@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -40,6 +40,12 @@ class Call:
     kwargs: dict[str, Any]
     named: dict[str, Any]
     data: Any = None
+
+    def tensors(self) -> Iterator[Tensor]:
+        for value in self.named.values():
+            for part in value.values() if isinstance(value, dict) else (value,):
+                if isinstance(part, Tensor):
+                    yield part
 
     def __call__(self) -> Any:
         # Models assign to the `Data` and the dictionaries that they are given.

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
 from typing import Any, Literal
 
 import torch
@@ -13,11 +12,11 @@ from walkwise._api.calling import Call, Pick, bind, pick_output
 from walkwise._api.reading import read
 from walkwise._api.relevance import Relevance
 from walkwise._api.solved import Solved
-from walkwise._capture.record import Run, record
+from walkwise._capture.record import Run
 from walkwise._errors import InvalidArgumentError, WalkwiseWarning
-from walkwise._lowering.lower import lower
-from walkwise._lowering.origins import Inputs
+from walkwise._lowering.lower import plain_arithmetic
 from walkwise._lowering.output import Question
+from walkwise._plans.reuse import lowered
 from walkwise._program.graph import Graph
 from walkwise._program.program import Program
 from walkwise._rules import Gamma, checked_rule, lay_out
@@ -77,25 +76,19 @@ def explain(
             raise InvalidArgumentError(
                 "two node types have the very same feature tensor; give each its own with .clone()"
             )
-        tape = record(
-            Run(
-                call.model,
-                lambda: pick_output(call(), output),
-                reading.features,
-                reading.edge_lists + reading.batches,
-                _frozen(call.model, freeze),
-            )
+        given = {id(tensor) for tensor in (*reading.features, *reading.structure)}
+        run = Run(
+            call.model,
+            lambda: pick_output(call(), output),
+            reading.features,
+            reading.structure,
+            [tensor for tensor in call.tensors() if id(tensor) not in given],
+            (getattr(call.function, "__name__", ""), *call.named),
+            _frozen(call.model, freeze),
         )
-        graph, nodes = reading.graph, tape.inputs
-        found = Inputs(
-            graph,
-            {nodes[id(tensor)]: at for at, tensor in enumerate(reading.features)},
-            {nodes[id(t)]: e for t, e in zip(reading.edge_lists, graph.edge_sets, strict=True)},
-            {nodes[id(tensor)] for tensor in reading.batches},
-        )
-        with _plain_arithmetic(tape.output.value.device):
-            program, explained = lower(tape, found, Question(target, index, contrast))
-            del tape, nodes, found
+        graph = reading.graph
+        program, explained = lowered(run, graph, Question(target, index, contrast))
+        with plain_arithmetic(program.output.device):
             solved = Solved(program, lay_out(given_rule, program.depth), graph, explained, engine)
     for doubt in _doubts(call, graph, program, index):
         warnings.warn(doubt, WalkwiseWarning, stacklevel=2)
@@ -118,17 +111,6 @@ def _doubts(call: Call, graph: Graph, program: Program, index: Any) -> Iterator[
     if bare := graph.types.keys() - {features.key for features in graph.features}:
         kinds = ", ".join(sorted(map(repr, bare)))
         yield f"nodes of type {kinds} have no features, so no walk starts there"
-
-
-@contextmanager
-def _plain_arithmetic(device: torch.device) -> Iterator[None]:
-    """No autocast, and inference mode, in which small operations are quicker."""
-    casts = torch.is_autocast_enabled(device.type)
-    with (
-        torch.inference_mode(),
-        torch.autocast(device.type, enabled=False) if casts else nullcontext(),
-    ):
-        yield
 
 
 def _frozen(model: nn.Module, freeze: Freeze) -> set[nn.Module]:

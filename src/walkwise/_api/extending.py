@@ -12,6 +12,7 @@ from walkwise._errors import InvalidArgumentError
 from walkwise._lowering import operations  # noqa: F401  (registers the rules)
 from walkwise._lowering.context import RULES
 from walkwise._lowering.operations.activations import unknown_activation
+from walkwise._plans.reuse import forget_plans
 
 _BUILT_IN = dict(RULES)
 
@@ -36,6 +37,7 @@ def register_rule(
             same is checked on each use. None takes a registration back.
     """
     name = _name(operation)
+    forget_plans()
     if not (rule is None or callable(rule) or rule in ("activation", "frozen")):
         raise InvalidArgumentError(
             f"rule must be 'activation', 'frozen', a function or None; got {rule!r}"

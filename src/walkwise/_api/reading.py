@@ -15,12 +15,11 @@ from walkwise._program.graph import EdgeSet, Features, Graph
 
 @dataclass(frozen=True)
 class Reading:
-    """A graph, and the user's tensors behind `graph.features`, `graph.edge_sets` and its batch."""
+    """A graph, and the user's tensors behind its features, and its edge sets and its batch."""
 
     graph: Graph
     features: list[Tensor]
-    edge_lists: list[Tensor]
-    batches: list[Tensor]
+    structure: list[Tensor]
 
 
 def _by_type(value: Any) -> dict[Any, Any]:
@@ -174,7 +173,7 @@ def read(call: Call, *, edge_features: bool) -> Reading:
     if dense_batch > 1:
         batch = torch.arange(first, device=tensors[0].device) // (first // dense_batch)
     edge_lists = list(_by_type(structure[1]).values()) if structure else []
-    return Reading(Graph(types, edge_sets, tuple(features), batch), tensors, edge_lists, batches)
+    return Reading(Graph(types, edge_sets, tuple(features), batch), tensors, edge_lists + batches)
 
 
 def _edge_features(

@@ -2,15 +2,15 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from walkwise._capture.escapes import EscapeWatch
-from walkwise._capture.recorder import Recorder
+from walkwise._capture.recorder import Recorder, Transcriber
 from walkwise._capture.scopes import Scopes
 from walkwise._capture.state import borrowed, cached_tensors, module_paths, refuse_lazy
 from walkwise._capture.tape import Scope, Tape, Trace
@@ -24,7 +24,9 @@ class Run:
     Attributes:
         call: Makes the call, and returns the tensor to explain.
         features: The tensors to trace.
-        structure: Other tensors whose nodes are wanted, such as edge lists.
+        structure: The edge lists, and then the batch vectors.
+        others: The remaining tensors among the inputs.
+        name: Tells this way of calling the model from others.
         frozen: Modules whose results count as constants.
     """
 
@@ -32,14 +34,16 @@ class Run:
     call: Callable[[], Tensor]
     features: Sequence[Tensor]
     structure: Sequence[Tensor]
+    others: Sequence[Tensor]
+    name: Hashable
     frozen: set[nn.Module]
 
 
-def record(run: Run) -> Tape:
+def record(run: Run, *, transcribe: bool = False) -> Tape:
     """Leaves the model and its inputs as they were, also after an error."""
     paths = module_paths(run.model)
     refuse_lazy(paths)
-    tape, recorder = _record(run, paths, falsify=False)
+    tape, recorder = _record(run, paths, Transcriber if transcribe else Recorder, falsify=False)
     if recorder.escapes and _depends_on_escapes(run, paths, tape.output.value):
         way, site = recorder.escapes[0]
         others = {other for _, other in recorder.escapes} - {site}
@@ -55,15 +59,17 @@ def record(run: Run) -> Tape:
             f"{recorder.random} draws random numbers in eval mode, so this explains one draw; "
             "F.dropout needs training=self.training",
             WalkwiseWarning,
-            stacklevel=3,
+            stacklevel=4 + transcribe,
         )
+    elif isinstance(recorder, Transcriber) and recorder.is_plain and not recorder.escapes:
+        return replace(tape, calls=recorder.calls)
     return tape
 
 
 def _depends_on_escapes(run: Run, paths: dict[nn.Module, str], output: Tensor) -> bool:
     """Logging a value is harmless. To tell, run again and hand out wrong values."""
     try:
-        again = _record(run, paths, falsify=True)[0].output.value
+        again = _record(run, paths, Recorder, falsify=True)[0].output.value
     except Exception:
         return True
     # Sums on a GPU run in any order; on the CPU the two runs must agree to the bit.
@@ -71,9 +77,9 @@ def _depends_on_escapes(run: Run, paths: dict[nn.Module, str], output: Tensor) -
     return again.shape != output.shape or not torch.allclose(again, output, slack, slack, True)
 
 
-def _record(run: Run, paths: dict[nn.Module, str], *, falsify: bool) -> tuple[Tape, Recorder]:
+def _record(run: Run, paths: dict[nn.Module, str], kind: type[Recorder], *, falsify: bool) -> tuple[Tape, Recorder]:
     scopes = Scopes(paths, run.frozen)
-    recorder = Recorder(scopes, falsify=falsify)
+    recorder = kind(scopes, falsify=falsify)
     inputs: dict[int, Any] = {id(t): recorder.watch(t, Trace.DATA) for t in run.features}
     inputs |= {id(t): recorder.watch(t, Trace.NONE) for t in run.structure}
     for module, path in paths.items():

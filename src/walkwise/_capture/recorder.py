@@ -18,6 +18,7 @@ from walkwise._capture.tape import (
     NO_LINE,
     OVERLAY,
     ROOT,
+    Call,
     Node,
     Op,
     Trace,
@@ -38,6 +39,7 @@ class Recorder(TorchDispatchMode):
         escapes: Where traced values left torch, and by which way.
         falsify: Hand out wrong values there, to learn whether the output depends on them.
         random: Where the model first drew random numbers.
+        is_plain: False once it has done more than to pass on an operation and note it.
     """
 
     def __init__(self, scopes: Scopes, *, falsify: bool) -> None:
@@ -46,6 +48,7 @@ class Recorder(TorchDispatchMode):
         self.escapes: list[tuple[str, Site]] = []
         self.falsify = falsify
         self.random: Site | None = None
+        self.is_plain = True
         self._scopes = scopes
         self._current: dict[int, Node] = {}
         self._tensors: list[Tensor] = []
@@ -135,6 +138,7 @@ class Recorder(TorchDispatchMode):
             kwargs or _NOTHING,
         )
         if op.composite:  # These arrive whole when all their tensors come from inference mode.
+            self.is_plain = False
             with self:
                 return func.decompose(*args, **kwargs)
         self._trace = _NONE
@@ -147,6 +151,7 @@ class Recorder(TorchDispatchMode):
         if op.writes and kwargs:
             node_kwargs.pop("out", None)
         if op.reshapes:
+            self.is_plain = False
             node_args[0].value = args[0].detach()
         out = func._op(*args, **kwargs)
 
@@ -196,8 +201,10 @@ class Recorder(TorchDispatchMode):
         for position, name in op.writes:
             written = args[position] if position < len(args) else kwargs.get(name)
             if not isinstance(written, Tensor):
+                self.is_plain = False
                 continue
             before, sharers = written.clone(), self._sharers(written)
+            self.is_plain &= position == 0 and not sharers
             if not self._foreign.isdisjoint(map(id, (written, *sharers))):
                 self._overwritten.append((written, before))
             self._current[id(written)].value = before
@@ -208,6 +215,7 @@ class Recorder(TorchDispatchMode):
         return aliases
 
     def _overlay(self, old: Node, tensor: Tensor, new: Node, index: Tensor) -> Node:
+        self.is_plain = False
         kept = None if index.all() else old
         trace = max(new.trace, old.trace if kept else _NONE)
         args = kept, new, Node(CONSTANT, (), _NOTHING, index)
@@ -218,6 +226,7 @@ class Recorder(TorchDispatchMode):
     def _rewrite(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Runs the user's rule in place of the operation, if they agree."""
         assert op.call is not None
+        self.is_plain = False
         expected = op.call(*args, **kwargs)
         self._rewriting.add(op.name)
         try:
@@ -234,4 +243,21 @@ class Recorder(TorchDispatchMode):
         if op.writes:
             with self:
                 return args[0].copy_(out)
+        return out
+
+
+class Transcriber(Recorder):
+    """Also keeps each call as the model made it."""
+
+    def __init__(self, scopes: Scopes, *, falsify: bool) -> None:
+        super().__init__(scopes, falsify=falsify)
+        self.calls: list[Call] = []
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        writes = describe(func).writes and args and isinstance(args[0], Tensor)
+        old = self.node(args[0]) if writes else None
+        out = super().__torch_dispatch__(func, types, args, kwargs)
+        self.calls.append(Call(func, args, kwargs, out, old.value if old else None))
         return out

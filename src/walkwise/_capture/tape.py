@@ -150,6 +150,16 @@ class Node:
         return out if self.results is None else out[self.result]  # type: ignore[no-any-return]
 
 
+class Call(NamedTuple):
+    """An operation with its own arguments. `before` is what it overwrote, if it works in place."""
+
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any] | None
+    out: Any
+    before: Tensor | None
+
+
 @dataclass(frozen=True, slots=True)
 class Tape:
     """A recorded run.
@@ -158,8 +168,10 @@ class Tape:
         nodes: The results of operations, in order.
         inputs: The node of each watched tensor, by the `id` of that tensor.
         output: What is to be explained.
+        calls: If they were asked for, and are all that there is to know about the run.
     """
 
     nodes: list[Node]
     inputs: dict[int, Node]
     output: Node
+    calls: list[Call] | None = None

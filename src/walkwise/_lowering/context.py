@@ -203,6 +203,13 @@ class Lowering(Algebra):
         self.values.append(value)
         return Signal(value, *join(dims))
 
+    def own_ids(self, ids: Tensor, index: Node) -> Tensor:
+        """A copy of ids that were read from `index`. The graph has one of the user's edges."""
+        row = self.origins.edge_row(index)
+        if row is not None and row.shape == ids.shape and row.device == self.device:
+            return row
+        return ids.to(self.device, torch.long, copy=True)
+
     def nodes(self, ids: range) -> Tensor:
         """These node ids as a tensor; always the same one, so that `is` can compare them."""
         if ids not in self._nodes:

@@ -1,5 +1,12 @@
 """The whole way from a tape to a program."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import torch
+
+from walkwise._capture.record import Run
 from walkwise._capture.tape import Tape, Trace
 from walkwise._errors import UnsupportedModelError
 from walkwise._lowering import operations  # noqa: F401  (registers the rules)
@@ -9,10 +16,42 @@ from walkwise._lowering.layout import NoRuleError
 from walkwise._lowering.origins import Inputs
 from walkwise._lowering.output import Explained, Question, choose, strip
 from walkwise._lowering.placement import Placement
+from walkwise._program.graph import Graph
 from walkwise._program.program import Program
 
 
-def lower(tape: Tape, inputs: Inputs, question: Question) -> tuple[Program, Explained]:
+@contextmanager
+def plain_arithmetic(device: torch.device) -> Iterator[None]:
+    """No autocast, and inference mode, in which small operations are quicker."""
+    casts = torch.is_autocast_enabled(device.type)
+    with (
+        torch.inference_mode(),
+        torch.autocast(device.type, enabled=False) if casts else nullcontext(),
+    ):
+        yield
+
+
+def lower_run(
+    run: Run,
+    tape: Tape,
+    graph: Graph,
+    question: Question,
+    observer: AbstractContextManager[Any] | None = None,
+) -> tuple[Program, Explained]:
+    """The `observer` is entered for the lowering alone."""
+    features = [tape.inputs[id(tensor)] for tensor in run.features]
+    structure = [tape.inputs[id(tensor)] for tensor in run.structure]
+    inputs = Inputs(
+        graph,
+        {node: at for at, node in enumerate(features)},
+        dict(zip(structure, graph.edge_sets, strict=False)),
+        set(structure[len(graph.edge_sets) :]),
+    )
+    with plain_arithmetic(tape.output.value.device), observer or nullcontext():
+        return _lower(tape, inputs, question)
+
+
+def _lower(tape: Tape, inputs: Inputs, question: Question) -> tuple[Program, Explained]:
     output, stripped = strip(tape.output)
     cx = Lowering(tape, inputs)
     signal = cx.lower(output)

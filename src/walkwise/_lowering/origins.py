@@ -91,6 +91,7 @@ class Origins:
         self._cells = _Numbers(self._number_cells, elementwise=True)
         self._ends = _Numbers(self._number_ends, elementwise=False)
         self._edges: dict[Hashable, Tensor | None] = {}
+        self._rows: dict[Hashable, Tensor | None] = {}
         self._roots: dict[Node, Node | None] = {}
 
     def _number_cells(self, node: Node) -> Tensor | None:
@@ -137,6 +138,18 @@ class Origins:
     def _direct(self, key: Hashable) -> EdgeSet | None:
         """The edges, if the index with this key is a row of the user's own list."""
         return self.inputs.edge_lists.get(key[0]) if isinstance(key, tuple) else None
+
+    def edge_row(self, index: Node) -> Tensor | None:
+        """The senders or the receivers of the graph's edges, if `index` has just their values."""
+        key = self.key(index)
+        edges = self._direct(key)
+        if edges is None or index.value.dtype not in (torch.long, torch.int):
+            return None
+        if key not in self._rows:
+            user, end = key  # type: ignore[has-type]
+            is_list = user.value.dtype in (torch.long, torch.int) and user.value.shape == edges.index.shape
+            self._rows[key] = edges.index[end] if is_list and not edges.ends[end].start else None
+        return self._rows[key]
 
     def edges(self, index: Node, dim_size: int, arange: Callable[[int], Tensor]) -> Tensor | None:
         """The user's edge behind each entry of a scatter's index, or −1."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from walkwise._capture.tape import Node
 from walkwise._errors import InvalidArgumentError
@@ -92,25 +93,19 @@ def _ids(given: Any, name: str, limit: int, noun: str, device: torch.device) -> 
     return ids
 
 
-def choose(
-    cx: Lowering, signal: Signal, output: Tensor, question: Question, stripped: str | None
-) -> tuple[Signal, Tensor, Explained]:
-    """Appends the choice to the last layer. Returns its end, and the explained rows of that."""
-    if not output.numel():
-        raise InvalidArgumentError(
-            f"the model's output is empty: its shape is {list(output.shape)}"
-        )
-    # A vector is one value for each row if it runs over rows, and otherwise one row of classes.
-    columns = signal.shape[-1] if output.dim() > 1 else signal.value.width
-    table = output.reshape(-1, columns)
-    rows = len(table)
-    index = cx.arange(rows)
-    if question.index is not None:
-        index = _ids(question.index, "index", rows, "rows", cx.device)
+def _pick(table: Tensor, question: Question, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor, Tensor, bool]:
+    """The weight of each cell of the output, each row's value, the rows, columns and contrast."""
+    if has_torch_function_unary(table):  # One call to a plan, which then serves any question.
+        return handle_torch_function(_pick, (table,), table, question, dtype)  # type: ignore[no-any-return]
+    (rows, columns), device = table.shape, table.device
+    if question.index is None:
+        index = torch.arange(rows, device=device)
+    else:
+        index = _ids(question.index, "index", rows, "rows", device)
     if question.target is None:
         target = table[index].argmax(1)
     else:
-        target = _ids(question.target, "target", columns, "columns", cx.device)
+        target = _ids(question.target, "target", columns, "columns", device)
         if len(target) not in (1, len(index), rows):
             raise InvalidArgumentError(
                 f"target has {len(target)} entries, but {len(index)} rows are explained; "
@@ -124,14 +119,28 @@ def choose(
         raise InvalidArgumentError("contrast=True needs other columns, but the output has only one")
 
     chosen = table.new_full(
-        (len(index), columns), -1 / (columns - 1) if contrast else 0.0, dtype=cx.dtype
+        (len(index), columns), -1 / (columns - 1) if contrast else 0.0, dtype=dtype
     )
     chosen.scatter_(1, target.unsqueeze(1), 1.0)
     if question.index is not None:
         chosen = chosen.new_zeros(rows, columns).index_add_(0, index, chosen)
     values = (table.masked_fill(chosen == 0, 0) * chosen).sum(1, keepdim=True)
+    return chosen, values, index, target, bool(contrast)
+
+
+def choose(
+    cx: Lowering, signal: Signal, output: Tensor, question: Question, stripped: str | None
+) -> tuple[Signal, Tensor, Explained]:
+    """Appends the choice to the last layer. Returns its end, and the explained rows of that."""
+    if not output.numel():
+        raise InvalidArgumentError(
+            f"the model's output is empty: its shape is {list(output.shape)}"
+        )
+    # A vector is one value for each row if it runs over rows, and otherwise one row of classes.
+    table = output.reshape(-1, signal.shape[-1] if output.dim() > 1 else signal.value.width)
+    chosen, values, index, target, contrast = _pick(table, question, cx.dtype)
     signal = cx.reshape(signal, table.shape)
-    if signal.value.rows == rows == 1:
+    if signal.value.rows == table.shape[0] == 1:
         signal = cx.step(Linear(chosen), signal, ((), ()))
     else:
         signal = cx.sum(cx.scale(signal, chosen), [1], may_send=False)

@@ -35,7 +35,7 @@ def _take(cx: Lowering, x: Node, dim: int, ids: Tensor, index: Node) -> Signal |
     if len(signal.dims[dim]) > 1:
         return copy_elements(cx, x)
     cx.freeze("choice of rows or columns", index)
-    ids = ids.to(cx.device, torch.long, copy=True).flatten()
+    ids = cx.own_ids(ids.flatten(), index)
     taken = cx.along(signal, dim, _is_row(cx, signal, dim, index), ids.shape[0], ids, index=index)
     return cx.reshape(taken, cx.shape)
 
@@ -110,7 +110,7 @@ def _spread(
     """Adds the slices of a signal into those of the current result that `ids` names."""
     if signal is None:
         return None
-    is_row, ids = _is_row(cx, signal, dim, index), ids.to(cx.device, torch.long, copy=True)
+    is_row, ids = _is_row(cx, signal, dim, index), cx.own_ids(ids, index)
     size = cx.shape[dim]
     return cx.along(signal, dim, is_row, size, cx.arange(ids.shape[0]), ids, How.SCATTER, index)
 
