@@ -15,6 +15,7 @@ from walkwise._errors import InvalidArgumentError
 
 _FEATURE_NAMES = ("x", "x_dict", "z")
 _ALIASES = {"adj": "adj_t", "adj_t": "adj", "edge_index": "adj_t", "x": "z"}
+_MUTABLE = (dict, list, Data, HeteroData)
 
 Pick = int | str | Callable[[Any], Tensor] | None
 
@@ -55,7 +56,7 @@ class Call:
 
 
 def _shallow(value: Any) -> Any:
-    return copy.copy(value) if isinstance(value, dict | list | Data | HeteroData) else value
+    return copy.copy(value) if type(value) is not Tensor and isinstance(value, _MUTABLE) else value
 
 
 @lru_cache(maxsize=256)
@@ -98,7 +99,7 @@ def bind(model: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
     names += [f"input {at}" for at in range(len(names), len(inputs))]
     named = dict(zip(names, inputs, strict=True)) | kwargs
     data = inputs[0]
-    if not isinstance(data, Data | HeteroData):
+    if type(data) is Tensor or not isinstance(data, Data | HeteroData):
         return Call(module, model, inputs, kwargs, named)
 
     stored = _contents(data)
@@ -168,6 +169,8 @@ def _contents(data: Any) -> dict[str, Any]:
 
 def pick_output(result: Any, pick: Pick) -> Tensor:
     """The tensor to explain."""
+    if type(result) is Tensor and pick is None and result.is_floating_point():
+        return result
     choices: Sequence[Any] = ()
     if isinstance(result, Mapping):
         choices = list(result)

@@ -14,7 +14,6 @@ from walkwise._api.relevance import Relevance
 from walkwise._api.solved import Solved
 from walkwise._capture.record import Run
 from walkwise._errors import InvalidArgumentError, WalkwiseWarning
-from walkwise._lowering.lower import plain_arithmetic
 from walkwise._lowering.output import Question
 from walkwise._plans.reuse import lowered
 from walkwise._program.graph import Graph
@@ -88,8 +87,7 @@ def explain(
         )
         graph = reading.graph
         program, explained = lowered(run, graph, Question(target, index, contrast))
-        with plain_arithmetic(program.output.device):
-            solved = Solved(program, lay_out(given_rule, program.depth), graph, explained, engine)
+    solved = Solved(program, lay_out(given_rule, program.depth), graph, explained, engine)
     for doubt in _doubts(call, graph, program, index):
         warnings.warn(doubt, WalkwiseWarning, stacklevel=2)
     return Relevance(solved)
@@ -106,7 +104,7 @@ def _doubts(call: Call, graph: Graph, program: Program, index: Any) -> Iterator[
     if not program.depth and any(edges.index.numel() for edges in graph.edge_sets):
         yield "no relevance passes along the graph's edges, so each walk is a single node"
     for name, value in call.named.items():
-        if isinstance(value, Data | HeteroData):
+        if type(value) is not Tensor and isinstance(value, Data | HeteroData):
             yield f"only the first graph is explained; {name} counts as a constant"
     if bare := graph.types.keys() - {features.key for features in graph.features}:
         kinds = ", ".join(sorted(map(repr, bare)))

@@ -23,7 +23,7 @@ class Reading:
 
 
 def _by_type(value: Any) -> dict[Any, Any]:
-    return dict(value) if isinstance(value, Mapping) else {None: value}
+    return {None: value} if type(value) is Tensor or not isinstance(value, Mapping) else dict(value)
 
 
 def _label(name: str, key: Any) -> str:
@@ -67,6 +67,8 @@ def _structure(named: dict[str, Any], x: Any) -> tuple[str, Any] | None:
         return value.layout is not torch.strided or dense
 
     others = list(named.items())[1:]
+    if others and others[0][0] == "edge_index" and _is_edge_index(others[0][1]):
+        return others[0]
     for fits in (_is_edge_index, is_adjacency):
         found = [
             (name, value)
@@ -87,7 +89,7 @@ def _edges(label: str, tensor: Tensor, ends: tuple[range, range], dense_batch: i
     """``[2, edges]`` in graph-wide ids. Entry (i, j) of an adjacency matrix sends from j to i."""
     if _is_edge_index(tensor):
         plain = tensor.as_tensor() if hasattr(tensor, "as_tensor") else tensor
-        index: Tensor = plain.to(torch.long, copy=True)
+        index: Tensor = plain.clone() if plain.dtype is torch.long else plain.long()
     elif tensor.layout is torch.strided:
         size = tensor.shape[-1]
         graph, receiver, sender = tensor.expand(dense_batch, size, size).nonzero().unbind(1)

@@ -1,21 +1,49 @@
 """Runs a model that is expected to repeat the operations of an earlier run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from walkwise._capture.memory import is_shared
 from walkwise._capture.record import Run
 from walkwise._capture.state import borrowed
+from walkwise._capture.tape import Call
+
+_ATEN, _BASE = torch.ops.aten, torch._C.TensorBase
+# For these, torch's Python binding takes the operation's own arguments, and parses them faster.
+_BINDINGS = {
+    **{
+        getattr(_ATEN, name).default: getattr(_BASE, name)
+        for name in "addmm mm t relu view expand index_select scatter_add_ new_zeros".split()  # noqa: SIM905
+    },
+    _ATEN.select.int: _BASE.select,
+    _ATEN.add.Tensor: torch.add,
+    _ATEN.mul.Tensor: torch.mul,
+}
 
 
 class Expected(NamedTuple):
-    """An operation. If it works in place, `overwrites` is the one that made its first argument."""
+    """An operation, and the quickest way to run it.
+
+    Attributes:
+        overwrites: If it works in place, the number of the one that made its first argument.
+    """
 
     function: Any
+    call: Callable[..., Any] | None
     overwrites: int | None
+
+    @staticmethod
+    def of(call: Call, overwrites: int | None) -> "Expected":
+        is_plain = all(type(t) in (Tensor, nn.Parameter) for t in (*call.args[:1], call.out))
+        binding = _BINDINGS.get(call.function) if is_plain else None
+        return Expected(call.function, binding or call.function._op, overwrites)
+
+
+_END = Expected(None, None, None)
 
 
 class _Astray(BaseException):
@@ -36,7 +64,7 @@ class _Follower(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        function, overwrites = next(self._expected, (None, None))
+        function, call, overwrites = next(self._expected, _END)
         before = None
         if overwrites is not None and func is function:
             if args[0] is self.log[overwrites][2] and not is_shared(args[0]):
@@ -46,7 +74,7 @@ class _Follower(TorchDispatchMode):
         if func is not function:
             self.is_astray, self._expected = True, iter(())
             raise _Astray
-        out = func._op(*args, **kwargs) if kwargs else func._op(*args)
+        out = call(*args, **kwargs) if kwargs else call(*args)  # type: ignore[misc]
         self.log.append((args, kwargs, out, before))
         return out
 

@@ -4,19 +4,17 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.jit._fuser import optimized_execution
 
 from walkwise._errors import InvalidArgumentError
 
 # The switches below are global, and eval mode belongs to a model that threads may share.
 _LOCK = threading.RLock()
 
-# Fused attention and recurrent kernels hide the gates that have to be frozen.
-_FUSED = [
+# Fused attention and recurrent kernels, and optimised scripts, hide the gates to be frozen.
+_SWITCHES = [
     (getattr(torch._C, f"_get_{name}"), getattr(torch._C, f"_set_{setter}"))
     for name, setter in (
         ("flash_sdp_enabled", "sdp_use_flash"),
@@ -24,8 +22,9 @@ _FUSED = [
         ("cudnn_sdp_enabled", "sdp_use_cudnn"),
         ("mkldnn_enabled", "mkldnn_enabled"),
         ("cudnn_enabled", "cudnn_enabled"),
+        ("graph_executor_optimize", "graph_executor_optimize"),
     )
-]
+] + [(torch.is_grad_enabled, torch._C._set_grad_enabled)]
 
 
 def module_paths(model: nn.Module) -> dict[nn.Module, str]:
@@ -66,33 +65,33 @@ def cached_tensors(module: nn.Module) -> list[Tensor]:
 def borrowed(model: nn.Module, modules: dict[nn.Module, str]) -> Iterator[None]:
     """Eval mode, no gradients and plain kernels; afterwards every attribute is as it was."""
     with _LOCK, ExitStack() as stack:
-        saved: list[tuple[dict[str, Any], dict[str, Any]]] = []
-        for module in modules:
-            saved.append((module.__dict__, module.__dict__.copy()))
-            if type(module._buffers) is dict and module._buffers:
-                saved.append((module._buffers, module._buffers.copy()))
-        training = [module for module in modules if getattr(module, "training", False)]
-        fused = [(set_enabled, enabled()) for enabled, set_enabled in _FUSED]
+        held = [module.__dict__ for module in modules]
+        training = [
+            module
+            for module, attributes in zip(modules, held, strict=True)
+            if attributes.get("training", True) and getattr(module, "training", False)
+        ]
+        held += [found for each in held if type(found := each.get("_buffers")) is dict and found]
+        saved = list(map(dict.copy, held))
+        switches = [(set_enabled, enabled()) for enabled, set_enabled in _SWITCHES]
         try:
-            for set_enabled, _ in fused:
+            if torch.is_inference_mode_enabled():
+                stack.enter_context(torch.inference_mode(False))
+            for set_enabled, _ in switches:
                 set_enabled(False)
             if training:
                 with suppress(NotImplementedError):  # An exported model has its mode built in.
                     model.eval()
-            if torch.is_inference_mode_enabled():
-                stack.enter_context(torch.inference_mode(False))
-            stack.enter_context(torch.no_grad())
-            stack.enter_context(optimized_execution(False))
             if "torch._dynamo" in sys.modules:
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
             yield
         finally:
-            for set_enabled, was in fused:
+            for set_enabled, was in switches:
                 set_enabled(was)
             for module in training:
                 if "training" not in module.__dict__:  # scripted and compiled modules
                     module.training = True
-            for attributes, before in saved:
+            for attributes, before in zip(held, saved, strict=True):
                 attributes.update(before)
                 if len(attributes) > len(before):
                     for name in attributes.keys() - before.keys():

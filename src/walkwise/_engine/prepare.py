@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from walkwise._program.arithmetic import plain_arithmetic
 from walkwise._program.operations import Activation, Bias, Input, Merge, Rows, Stay
 from walkwise._program.program import Program, Step
 from walkwise._rules import Rule, Shares, Sums
@@ -64,12 +65,13 @@ def prepare(program: Program, rule: Rule) -> Prepared:
     """Raises `UnsupportedModelError` where a layer does not reproduce what the model computed."""
     shares: dict[int, Shares] = {}
     prepared = Prepared(program, rule, shares)
-    for at, activation, flow in layers(prepared):
-        step = program.steps[at]
-        _check(step, activation, flow, program.precision)
-        gamma = rule.gamma(step, is_output=at == len(program.steps) - 1)
-        sums = Sums(flow.signed, flow.magnitude, flow.bias, activation.before)
-        shares[at] = rule.shares(sums, gamma)
+    with plain_arithmetic(program.output.device):
+        for at, activation, flow in layers(prepared):
+            step = program.steps[at]
+            _check(step, activation, flow, program.precision)
+            gamma = rule.gamma(step, is_output=at == len(program.steps) - 1)
+            sums = Sums(flow.signed, flow.magnitude, flow.bias, activation.before)
+            shares[at] = rule.shares(sums, gamma)
     return prepared
 
 

@@ -52,7 +52,8 @@ class Algebra:
 
     def own(self, tensor: Tensor) -> Tensor:
         """A copy in the program's type, which later changes to the model cannot reach."""
-        if tensor.dtype is self.dtype and tensor.device == self.device and tensor.is_contiguous():
+        is_here = tensor.is_cpu if self.device.type == "cpu" else tensor.device == self.device
+        if tensor.dtype is self.dtype and is_here and tensor.is_contiguous():
             return tensor.clone()
         return tensor.to(self.device, self.dtype, copy=True, memory_format=torch.contiguous_format)
 
@@ -214,16 +215,18 @@ class Algebra:
             summed = [gone for _, gone in same]
             if any(summed):
                 kept = [1 if gone else size for size, gone in same]
-                target = self.arange(math.prod(kept)).view(kept).expand([s for s, _ in same])
+                sizes = [size for size, _ in same]
+                if all(summed):
+                    target = torch.zeros(math.prod(sizes), dtype=torch.long, device=self.device)
+                else:
+                    target = self.arange(math.prod(kept)).view(kept).expand(sizes).flatten()
                 dims = tuple(
                     tuple(run for run in dim if at not in over or run[1] != is_row)
                     for at, dim in enumerate(dims)
                 )
                 inner = may_send and summed[-1] and not any(summed[:-1]) and len(summed) > 1
                 how = How.INNER_SUM if inner else How.OUTER_SUM
-                signal = self.pick(
-                    signal, is_row, self.arange(target.numel()), dims, target.flatten(), how
-                )
+                signal = self.pick(signal, is_row, self.arange(math.prod(sizes)), dims, target, how)
         return signal
 
     def rearrange(

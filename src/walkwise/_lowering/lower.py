@@ -1,10 +1,7 @@
 """The whole way from a tape to a program."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
-
-import torch
 
 from walkwise._capture.record import Run
 from walkwise._capture.tape import Tape, Trace
@@ -16,19 +13,9 @@ from walkwise._lowering.layout import NoRuleError
 from walkwise._lowering.origins import Inputs
 from walkwise._lowering.output import Explained, Question, choose, strip
 from walkwise._lowering.placement import Placement
+from walkwise._program.arithmetic import plain_arithmetic
 from walkwise._program.graph import Graph
 from walkwise._program.program import Program
-
-
-@contextmanager
-def plain_arithmetic(device: torch.device) -> Iterator[None]:
-    """No autocast, and inference mode, in which small operations are quicker."""
-    casts = torch.is_autocast_enabled(device.type)
-    with (
-        torch.inference_mode(),
-        torch.autocast(device.type, enabled=False) if casts else nullcontext(),
-    ):
-        yield
 
 
 def lower_run(

@@ -1,9 +1,11 @@
 """From what the model returned to the one number that is explained."""
 
+import operator
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function_unary
@@ -22,6 +24,8 @@ _SQUASHES = {
     "sigmoid": "sigmoid",
     "log_sigmoid_forward": "logsigmoid",
 }
+
+_Picked = tuple[Tensor, Tensor, Tensor, Tensor, bool]
 
 
 @dataclass(frozen=True)
@@ -93,11 +97,29 @@ def _ids(given: Any, name: str, limit: int, noun: str, device: torch.device) -> 
     return ids
 
 
-def _pick(table: Tensor, question: Question, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor, Tensor, bool]:
+def _pick_from_row(table: Tensor, question: Question, dtype: torch.dtype) -> _Picked | None:
+    """The usual case of `_pick` in plain Python, which for one row is several times quicker."""
+    (row,), target = table.tolist(), question.target
+    column = row.index(max(row)) if target is None else target
+    contrast = target is None and len(row) > 1 if question.contrast is None else question.contrast
+    if type(column) is not int or not 0 <= column < len(row) or (contrast and len(row) == 1):
+        return None
+    weights = [-1 / (len(row) - 1) if contrast else 0.0] * len(row)
+    weights[column] = 1.0
+    value = sum(map(operator.mul, weights, row)) if contrast else row[column]
+    kind = np.float64 if dtype is torch.float64 else np.float32
+    arrays = np.array([weights], kind), np.array([[value]], kind), np.array([0]), np.array([column])
+    chosen, values, index, columns = map(torch.from_numpy, arrays)
+    return chosen, values, index, columns, bool(contrast)
+
+
+def _pick(table: Tensor, question: Question, dtype: torch.dtype) -> _Picked:
     """The weight of each cell of the output, each row's value, the rows, columns and contrast."""
     if has_torch_function_unary(table):  # One call to a plan, which then serves any question.
         return handle_torch_function(_pick, (table,), table, question, dtype)  # type: ignore[no-any-return]
     (rows, columns), device = table.shape, table.device
+    if rows == 1 and question.index is None and table.is_cpu and (found := _pick_from_row(table, question, dtype)):
+        return found
     if question.index is None:
         index = torch.arange(rows, device=device)
     else:

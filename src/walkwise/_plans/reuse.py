@@ -11,10 +11,11 @@ from walkwise._capture.following import follow
 from walkwise._capture.memory import storage
 from walkwise._capture.record import Run, record
 from walkwise._capture.state import module_paths
-from walkwise._lowering.lower import lower_run, plain_arithmetic
+from walkwise._lowering.lower import lower_run
 from walkwise._lowering.output import Explained, Question
 from walkwise._plans.plan import Plan, make_plan
 from walkwise._plans.tracing import form_of, sizes_of, trace
+from walkwise._program.arithmetic import plain_arithmetic
 from walkwise._program.graph import Graph
 from walkwise._program.program import Program
 

@@ -71,8 +71,12 @@ class _Tracer(TorchFunctionMode):
             if asked in self._asked and not has_tensors(result):
                 return result
             self._asked.add(asked)
+        script = self._script
         try:
-            self._script.observe(self._script.call(func, args, kwargs), result)
+            if getattr(func, "__name__", "") == "__get__":
+                script.observe(f"{script.write(args[0])}.{func.__self__.__name__}", result)
+            else:
+                script.observe(script.call(func, args, kwargs), result)
         except UnplannableError:
             self.failed = True
         return result
@@ -128,7 +132,8 @@ class _Writer:
 
     def operations(self, calls: list[Call]) -> tuple[Expected, ...]:
         script, makers, expected = self.script, dict[int, int](), []
-        for at, (function, args, kwargs, out, before) in enumerate(calls):
+        for at, call in enumerate(calls):
+            _, args, kwargs, out, before = call
             for leaf in tree_leaves((args, kwargs)):
                 if isinstance(leaf, Tensor) and not script.name(leaf):
                     self._adopt(leaf)
@@ -146,7 +151,7 @@ class _Writer:
                 if id(args[0]) not in makers:
                     raise UnplannableError("a write to a tensor that the run did not make")
                 script.bind("before", before)
-            expected.append(Expected(function, None if before is None else makers[id(args[0])]))
+            expected.append(Expected.of(call, None if before is None else makers[id(args[0])]))
             if has_tensors(out):
                 fresh = [t for t in tree_leaves(out) if isinstance(t, Tensor) and not script.name(t)]
                 script.observe("out", out)

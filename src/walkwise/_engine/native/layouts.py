@@ -54,7 +54,7 @@ class Layouts:
     """Tables with the columns that `fields` gives for links."""
 
     def __init__(self, outline: tuple[tuple[Any, ...], ...]) -> None:
-        self._outline = [Outline(*step) for step in outline]
+        self._outline = [Outline(Kind(kind), *rest) for kind, *rest in outline]
         self._forward: dict[bool, Ints] = {}
 
     def forward(self, shift_apart: bool) -> Ints:

@@ -1,5 +1,6 @@
 """Describes a program to the kernels. They read its tensors where they lie, by their addresses."""
 
+import struct
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -11,14 +12,16 @@ from walkwise._engine.native import fields as f
 from walkwise._engine.native.indexing import index
 from walkwise._engine.native.layouts import Layouts, layouts_of
 from walkwise._engine.native.vectors import LANES
-from walkwise._engine.schedule import KINDS, Kind
+from walkwise._engine.schedule import KINDS
 from walkwise._engine.sets import Floats, Ints
 from walkwise._program.operations import Bias, Hop, Input, Stay
 from walkwise._program.program import Program
 
 _Pair = TypeVar("_Pair", bound=tuple[Tensor, Tensor])
 _LIKE = {torch.float32: np.empty(0, np.float32), torch.float64: np.empty(0, np.float64)}
-_POSITIONS = (Input, Hop, Stay)
+_TRAITS = {step: (int(kind), step in (Input, Hop, Stay)) for step, kind in KINDS.items()}
+_ROW = struct.Struct(f"{f.GIVEN_FIELDS}q").pack
+_NOTHING = (0,) * (f.GIVEN_FIELDS - f.DATA)
 
 
 class Packed(NamedTuple):
@@ -44,36 +47,37 @@ def pack(program: Program) -> Packed:
             held.append(tensor := tensor.to(dtype).contiguous())
         return tensor.data_ptr()
 
-    given: list[int] = []
+    given: list[bytes] = []
     outline = []
     owners: dict[int, int] = {id(None): 0}
     operation: Any
+    rest: tuple[int, ...]  # the fields from DATA on
     for operation, sources, rows, width, depth, owner, _ in program.steps:
-        kind, bias = KINDS[type(operation)], ""
-        data = before = source = target = entries = groups = 0
-        if kind is Kind.COPY:
-            if type(operation) is Bias:
-                bias = "batch norm" if operation.batch_norm else "plain"
-                data, entries = address(operation.value, dtype), operation.value.shape[0]
-        elif kind is Kind.LINEAR:
-            data = address(operation.weight, dtype)
-        elif kind is Kind.ACTIVATION:
-            data, before = address(operation.after, dtype), address(operation.before, dtype)
-        elif kind is Kind.SCALE:
-            data, (entries, groups) = address(operation.factor, dtype), operation.factor.shape
-        elif kind is Kind.FINISH:
-            data = address(operation.value, dtype)
-        else:
-            source, target = address(operation.source, long), address(operation.target, long)
-            entries = operation.source.shape[0]
-            if kind is Kind.ROWS and operation.weight is not None:
-                data, groups = address(operation.weight, dtype), operation.weight.shape[1]
+        kind, is_position = _TRAITS[type(operation)]
         if (nodes := owners.get(id(owner))) is None:
             nodes = owners[id(owner)] = address(owner, long) or -1  # type: ignore[arg-type]
-        is_sparse = kind is Kind.ROWS
-        given += rows, width, depth, nodes, data, before, source, target, entries, groups, is_sparse
-        outline.append((kind, sources, depth, type(operation) in _POSITIONS, bias))
-    steps, memory = index(np.array(given, np.int64), program.nodes + program.virtual_nodes)
+        bias, rest = "", _NOTHING
+        if kind == f.COPY:
+            if type(operation) is Bias:
+                bias, value = "batch norm" if operation.batch_norm else "plain", operation.value
+                rest = address(value, dtype), 0, 0, 0, value.shape[0], 0, 0
+        elif kind == f.LINEAR:
+            rest = address(operation.weight, dtype), 0, 0, 0, 0, 0, 0
+        elif kind == f.ACTIVATION:
+            rest = address(operation.after, dtype), address(operation.before, dtype), 0, 0, 0, 0, 0
+        elif kind == f.SCALE:
+            rest = address(operation.factor, dtype), 0, 0, 0, *operation.factor.shape, 0
+        elif kind == f.FINISH:
+            rest = address(operation.value, dtype), 0, 0, 0, 0, 0, 0
+        else:
+            weight = operation.weight if kind == f.ROWS else None
+            data, groups = (0, 0) if weight is None else (address(weight, dtype), weight.shape[1])
+            source, target = address(operation.source, long), address(operation.target, long)
+            rest = data, 0, source, target, operation.source.numel(), groups, kind == f.ROWS
+        given.append(_ROW(rows, width, depth, nodes, *rest))
+        outline.append((kind, sources, depth, is_position, bias))
+    table = np.frombuffer(b"".join(given), np.int64)
+    steps, memory = index(table, program.nodes + program.virtual_nodes)
     held.append(memory)
     return Packed(steps, layouts_of(tuple(outline)), _LIKE[dtype], held)
 

@@ -55,10 +55,11 @@ def prepare(program: Program, rule: Rule) -> Prepared:
     forward = _Pass(packed, layouts.forward(not rule.counts_batch_norm_shift))
     weights = passes.transpose(steps, forward.code, like)
     tilts = np.zeros((forward.threads, len(steps), passes.TILT_FIELDS))
-    gammas = [
-        rule.gamma(program.steps[at], is_output=at == len(steps) - 1) for at in layouts.activations
-    ]
-    tilts[:, layouts.activations, passes.TILT] = [gamma / (2 + gamma) for gamma in gammas]
+    for at in layouts.activations:
+        gamma = rule.gamma(program.steps[at], is_output=at == len(steps) - 1)
+        tilts[0, at, passes.TILT] = gamma / (2 + gamma)
+    if forward.threads > 1:
+        tilts[1:] = tilts[0]
     by_sign = isinstance(rule.given, Gamma)
     absorbs = not (by_sign and rule.counts_batch_norm_shift)
 
