@@ -18,6 +18,7 @@ from walkwise._lowering.output import Question
 from walkwise._plans.reuse import lowered
 from walkwise._program.graph import Graph
 from walkwise._program.program import Program
+from walkwise._program.receptive import receptive_field
 from walkwise._rules import Gamma, checked_rule, lay_out
 
 Freeze = nn.Module | str | Iterable[nn.Module | str]
@@ -87,6 +88,8 @@ def explain(
         )
         graph = reading.graph
         program, explained = lowered(run, graph, Question(target, index, contrast))
+    if index is not None:
+        program = receptive_field(program, graph)
     solved = Solved(program, lay_out(given_rule, program.depth), graph, explained, engine)
     for doubt in _doubts(call, graph, program, index):
         warnings.warn(doubt, WalkwiseWarning, stacklevel=2)

@@ -128,5 +128,8 @@ class View:
         index = self.solved.explained.index
         if self.graph is None:
             return torch.ones_like(index, dtype=torch.bool)
-        rows, width = self.solved.membership.rows, self.solved.program.output.shape[1]
-        return rows[index // width] == self.graph
+        program = self.solved.program
+        rows = index // program.output.shape[1]
+        if program.kept_rows is not None:
+            rows = torch.searchsorted(program.kept_rows, rows)
+        return self.solved.membership.rows[rows] == self.graph

@@ -77,7 +77,9 @@ def _depends_on_escapes(run: Run, paths: dict[nn.Module, str], output: Tensor) -
     return again.shape != output.shape or not torch.allclose(again, output, slack, slack, True)
 
 
-def _record(run: Run, paths: dict[nn.Module, str], kind: type[Recorder], *, falsify: bool) -> tuple[Tape, Recorder]:
+def _record(
+    run: Run, paths: dict[nn.Module, str], kind: type[Recorder], *, falsify: bool
+) -> tuple[Tape, Recorder]:
     scopes = Scopes(paths, run.frozen)
     recorder = kind(scopes, falsify=falsify)
     inputs: dict[int, Any] = {id(t): recorder.watch(t, Trace.DATA) for t in run.features}

@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from walkwise._capture import release
 from walkwise._capture.memory import is_shared, overlap, storage
 from walkwise._capture.rewrites import FROZEN, REWRITES
 from walkwise._capture.scopes import Scopes
@@ -33,7 +34,7 @@ _OPS: dict[int, Op] = {}  # by id, as an operation hashes slowly; `describe` kee
 
 
 class Recorder(TorchDispatchMode):
-    """It keeps every tensor alive, so that an `id` names one tensor for the whole run.
+    """It keeps each tensor alive while it knows it, so that an `id` names only one.
 
     Attributes:
         escapes: Where traced values left torch, and by which way.
@@ -56,6 +57,9 @@ class Recorder(TorchDispatchMode):
         self._indexed = 0
         self._foreign: set[int] = set()
         self._overwritten: list[tuple[Tensor, Tensor]] = []
+        self._released = release.Released()
+        self._needed: set[Node] = set()
+        self._has_large = False
         self._rewriting: set[str] = set()
         self._trace = _NONE
 
@@ -71,7 +75,7 @@ class Recorder(TorchDispatchMode):
         return node
 
     def node(self, tensor: Tensor) -> Node:
-        node = self._current.get(id(tensor))
+        node = self._current.get(id(tensor)) or self._recall(tensor)
         if node is None:
             node = Node(CONSTANT, (), _NOTHING, tensor)
             for other in self._sharers(tensor):
@@ -85,6 +89,9 @@ class Recorder(TorchDispatchMode):
 
     def trace_of(self, tensor: Tensor) -> Trace:
         node = self._current.get(id(tensor))
+        if node is None and self._released:
+            with _disable_current_modes():
+                node = self._recall(tensor)
         return _NONE if node is None else node.trace
 
     def escape(self, way: str) -> None:
@@ -106,6 +113,31 @@ class Recorder(TorchDispatchMode):
         self._tensors.append(tensor)
         self._current[id(tensor)] = node
         return node
+
+    def _recall(self, tensor: Tensor) -> Node | None:
+        if self._released and (node := self._released.restore(tensor)):
+            self._tensors.append(node.value)
+            self._current[id(node.value)] = node
+        return self._current.get(id(tensor))
+
+    def _release(self, user: Node) -> None:
+        """After an operation on large tensors, lets go of the arguments that it will not need."""
+        for node in user.parents():
+            tensor = node.value
+            if user.op.name not in release.LINEAR and not user.op.blind:
+                self._needed.add(node)
+            elif (
+                release.can_release(node)
+                and node not in self._needed
+                and self._current.get(id(tensor)) is node
+                and id(tensor) not in self._foreign
+                and not self._sharers(tensor)
+            ):
+                self.is_plain = False
+                del self._current[id(tensor)]
+                self._tensors = [other for other in self._tensors if other is not tensor]
+                self._sharing, self._indexed = {}, 0
+                self._released.add(node)
 
     def _sharers(self, tensor: Tensor) -> list[Tensor]:
         """The other known tensors on the same memory. Few runs ever need the index of that."""
@@ -137,7 +169,9 @@ class Recorder(TorchDispatchMode):
             _OPS.get(id(func)) or _OPS.setdefault(id(func), describe(func)),
             kwargs or _NOTHING,
         )
-        if op.composite:  # These arrive whole when all their tensors come from inference mode.
+        # These arrive whole when all their tensors come from inference mode. Batch norm always
+        # does, and only its parts declare that it writes its statistics when it is training.
+        if op.composite and (op.name != "native_batch_norm" or args[5]):
             self.is_plain = False
             with self:
                 return func.decompose(*args, **kwargs)
@@ -170,6 +204,9 @@ class Recorder(TorchDispatchMode):
                 self._current[id(other)] = self._overlay(
                     old, other, self._current[id(written)], index
                 )
+            self._has_large = self._has_large or out.numel() >= release.LARGE
+            if self._has_large:
+                self._release(node)
         elif isinstance(out, tuple | list):
             results = tuple(out)
             for result, tensor in enumerate(results):
@@ -177,6 +214,8 @@ class Recorder(TorchDispatchMode):
                     node = Node(op, node_args, node_kwargs, tensor, trace, scope, line)
                     node.result, node.results = result, results
                     self._record(node)
+                    if self._has_large:
+                        self._release(node)
         elif trace is _DATA and isinstance(out, float):
             self.escape(".item()")
             return 1.7 * out + 0.3 if self.falsify else out
@@ -203,11 +242,13 @@ class Recorder(TorchDispatchMode):
             if not isinstance(written, Tensor):
                 self.is_plain = False
                 continue
-            before, sharers = written.clone(), self._sharers(written)
+            old, sharers = self._current[id(written)], self._sharers(written)
+            is_blank = old.op.name in ("new_zeros", "zeros") and release.can_release(old)
+            before = release.StandIn(old) if is_blank else written.clone()
             self.is_plain &= position == 0 and not sharers
             if not self._foreign.isdisjoint(map(id, (written, *sharers))):
                 self._overwritten.append((written, before))
-            self._current[id(written)].value = before
+            old.value = before
             for other in sharers:
                 if (index := overlap(other, written)) is not None:
                     self._current[id(other)].value = other.clone()

@@ -50,7 +50,8 @@ class Scopes:
 
     def __init__(self, paths: dict[nn.Module, str], frozen: set[nn.Module]) -> None:
         self._paths, self._frozen = paths, frozen
-        # While a module runs, the frames around it stand still.
+        # While a module runs, the frames around it stand still. A call that has ended is dropped,
+        # as its frame holds its arguments.
         self._calls: dict[FrameType, tuple[Scope, Line | None]] = {}
         self.outermost: FrameType | None = None
 
@@ -71,12 +72,15 @@ class Scopes:
             code = frame.f_code
             if code is _MODULE_CALL:
                 scope, outer_line = self._calls.get(frame) or self._enter(frame)
+                while next(reversed(self._calls)) is not frame:
+                    self._calls.popitem()
                 return scope, line or outer_line, previous
             if line is None:
                 is_users = _USERS_FILES.get(code.co_filename)
                 if is_users or (is_users is None and _is_users(frame)):
                     line = code.co_filename, frame.f_lineno
             previous, frame = frame, frame.f_back
+        self._calls.clear()
         return ROOT, line, None
 
     def _enter(self, frame: FrameType) -> tuple[Scope, Line | None]:

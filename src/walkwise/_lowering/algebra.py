@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from walkwise._capture.release import StandIn
 from walkwise._capture.tape import Node
 from walkwise._lowering.draft import How, Move, Signal, Value
 from walkwise._lowering.layout import (
@@ -18,6 +19,7 @@ from walkwise._lowering.layout import (
     split,
     to_matrix,
 )
+from walkwise._lowering.opaque import opaque
 from walkwise._program.operations import (
     Activation,
     Bias,
@@ -28,6 +30,11 @@ from walkwise._program.operations import (
 )
 
 _MERGE = Merge()
+
+
+@opaque
+def _is_one(factor: Tensor) -> bool:
+    return factor.numel() == 1 and float(factor) == 1
 
 
 class Algebra:
@@ -70,9 +77,14 @@ class Algebra:
         return Signal(value, *join(dims))
 
     def scale(self, signal: Signal, factor: Tensor | float) -> Signal:
-        if isinstance(factor, Tensor) and factor.numel() != 1:
-            matrix = self.own(to_matrix(signal.dims, factor, grouped=True))
-        elif float(factor) == 1:
+        if isinstance(factor, Tensor):
+            if _is_one(factor):
+                return signal
+            single = factor.numel() == 1
+            matrix = self.own(
+                factor.reshape(1, 1) if single else to_matrix(signal.dims, factor, grouped=True)
+            )
+        elif factor == 1:
             return signal
         else:
             matrix = torch.full((1, 1), float(factor), dtype=self.dtype, device=self.device)
@@ -90,6 +102,7 @@ class Algebra:
         dims, size = signal.dims, (signal.value.rows, signal.value.width)
 
         def matrix(tensor: Tensor) -> Tensor:  # The run made these, so they need no copy.
+            tensor = tensor.computed() if isinstance(tensor, StandIn) else tensor
             if tensor.shape != size or signal.shape != size or dims[0] != pure(size[0], True):
                 tensor = to_matrix(dims, tensor).expand(size)
             return tensor if tensor.dtype is self.dtype else tensor.to(self.dtype)

@@ -36,7 +36,7 @@ ARITHMETIC = frozenset({"add", "sub", "rsub", "neg", "mul", "div"})
 ELEMENTWISE = (ACTIVATIONS | ARITHMETIC) | {
     *("eq", "ne", "lt", "le", "gt", "ge", "logical_not", "bitwise_not", "bucketize"),
     *("floor_divide", "remainder", "fmod", "round", "floor", "ceil", "trunc", "where"),
-    *("masked_fill", "copy"),
+    *("masked_fill", "copy", "minimum", "maximum"),
 }
 
 SUMS = frozenset(

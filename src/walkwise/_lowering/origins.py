@@ -147,7 +147,10 @@ class Origins:
             return None
         if key not in self._rows:
             user, end = key  # type: ignore[has-type]
-            is_list = user.value.dtype in (torch.long, torch.int) and user.value.shape == edges.index.shape
+            is_list = (
+                user.value.dtype in (torch.long, torch.int)
+                and user.value.shape == edges.index.shape
+            )
             self._rows[key] = edges.index[end] if is_list and not edges.ends[end].start else None
         return self._rows[key]
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from walkwise._capture.tape import Node
 from walkwise._errors import InvalidArgumentError
@@ -16,6 +15,7 @@ from walkwise._lowering.context import Lowering
 from walkwise._lowering.draft import Signal
 from walkwise._lowering.families import COPIES
 from walkwise._lowering.layout import to_matrix
+from walkwise._lowering.opaque import opaque
 from walkwise._program.operations import Linear
 
 _SQUASHES = {
@@ -113,12 +113,16 @@ def _pick_from_row(table: Tensor, question: Question, dtype: torch.dtype) -> _Pi
     return chosen, values, index, columns, bool(contrast)
 
 
+@opaque
 def _pick(table: Tensor, question: Question, dtype: torch.dtype) -> _Picked:
     """The weight of each cell of the output, each row's value, the rows, columns and contrast."""
-    if has_torch_function_unary(table):  # One call to a plan, which then serves any question.
-        return handle_torch_function(_pick, (table,), table, question, dtype)  # type: ignore[no-any-return]
     (rows, columns), device = table.shape, table.device
-    if rows == 1 and question.index is None and table.is_cpu and (found := _pick_from_row(table, question, dtype)):
+    if (
+        rows == 1
+        and question.index is None
+        and table.is_cpu
+        and (found := _pick_from_row(table, question, dtype))
+    ):
         return found
     if question.index is None:
         index = torch.arange(rows, device=device)

@@ -95,7 +95,9 @@ class Script:
             whole = f"v{len(self.lines)}"
             self.require(f"len({whole} := {expression}) == {len(value)}")
             for key in value if isinstance(value, dict) else range(len(value)):
-                self.observe(f"{whole}[{key if type(key) is int else self.constant(key)}]", value[key])
+                self.observe(
+                    f"{whole}[{key if type(key) is int else self.constant(key)}]", value[key]
+                )
         elif value is None or type(value) is bool:
             self.require(f"{expression} is {value}")
         else:

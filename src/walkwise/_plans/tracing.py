@@ -51,7 +51,9 @@ def sizes_of(graph: Graph) -> tuple[int, ...]:
 
 def form_of(graph: Graph) -> tuple[Any, ...]:
     edges = (edges.key for edges in graph.edge_sets)
-    features = ((features.key, features.on_edges, len(features.shape)) for features in graph.features)
+    features = (
+        (features.key, features.on_edges, len(features.shape)) for features in graph.features
+    )
     return *graph.types, *edges, *features, graph.batch is None
 
 
@@ -153,7 +155,9 @@ class _Writer:
                 script.bind("before", before)
             expected.append(Expected.of(call, None if before is None else makers[id(args[0])]))
             if has_tensors(out):
-                fresh = [t for t in tree_leaves(out) if isinstance(t, Tensor) and not script.name(t)]
+                fresh = [
+                    t for t in tree_leaves(out) if isinstance(t, Tensor) and not script.name(t)
+                ]
                 script.observe("out", out)
                 for tensor in fresh:
                     self._note_sizes(tensor)

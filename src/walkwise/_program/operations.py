@@ -14,6 +14,9 @@ from torch import Tensor
 
 from walkwise._budget import chunk_rows
 
+# A longer sum loses digits in float32, so it is taken in float64 where the device has that.
+_LONG_SUM = 1000
+
 
 def scaled(x: Tensor, factor: Tensor) -> Tensor:
     """``x [rows, ..., width]`` times ``factor [rows or 1, ..., groups]``, by groups of columns."""
@@ -172,6 +175,11 @@ class Hop(Rows):
 @dataclass(frozen=True, eq=False, slots=True)
 class Readout(Rows):
     """Where walks end: from rows that belong to nodes to rows that do not."""
+
+    def forward(self, x: Tensor, absolute: bool = False) -> Tensor:
+        if self.source.shape[0] <= _LONG_SUM * self.rows_out or x.device.type == "mps":
+            return Rows.forward(self, x, absolute)
+        return Rows.forward(self, x.double(), absolute).to(x.dtype)
 
 
 Operation = Input | Activation | Merge | Stay | Bias | Linear | Scale | Columns | Rows

@@ -53,6 +53,7 @@ class Program:
         explained: The rows of the last step that are explained.
         precision: The machine epsilon of the coarsest number type that the model used.
         frozen: What depends on the input but counts as a constant, and where it is used.
+        kept_rows: If the last step was cut from `whole_rows` rows, which those are.
     """
 
     steps: tuple[Step, ...]
@@ -62,6 +63,8 @@ class Program:
     explained: Tensor
     precision: float
     frozen: tuple[tuple[str, Site], ...]
+    kept_rows: Tensor | None = None
+    whole_rows: int = 0
 
     @property
     def output(self) -> Tensor:

@@ -54,8 +54,12 @@ def membership(program: Program, graph: Graph) -> Membership:
     mixed |= bool((-low < rows).any())
     if last.owner is not None:
         rows = nodes[last.owner]
-    elif last.rows == graphs:  # A graph that gives nothing to its row still has it.
-        rows = rows.where(rows >= 0, torch.arange(graphs, device=rows.device))
+    elif (program.whole_rows or last.rows) == graphs:
+        # A graph that gives nothing to its row still has it.
+        own = program.kept_rows
+        rows = rows.where(
+            rows >= 0, torch.arange(graphs, device=rows.device) if own is None else own
+        )
     return Membership(graphs, nodes, rows.clamp(min=0) if graphs == 1 else rows, mixed)
 
 

@@ -26,6 +26,7 @@ from walkwise._engine.native.vectors import (
     lane_sum,
     load,
     load_below,
+    prefetch,
     signs,
     start,
     store,
@@ -36,6 +37,8 @@ from walkwise._engine.sets import Floats, Ints
 
 # Longer sums go in blocks, as a float32 sum of a million terms in a row loses three digits.
 _BLOCK = 512
+# On a large graph each sender misses the cache, so it is asked for this many entries early.
+_AHEAD = 8
 # The columns of `tilts`, which has a row for each step: the rule's, and the check's two sums.
 TILT, ERROR, SIZE, TILT_FIELDS = range(4)
 
@@ -171,11 +174,17 @@ def _spread(
     absolute_inputs: bool,
 ) -> None:  # fmt: skip
     starts, senders, groups = ints(step[f.STARTS]), ints(step[f.SENDERS]), step[f.GROUPS]
+    stride = (
+        step[f.WIDTH] if link[f.READ_PLACE] == f.EMITTED else 2 * link[f.READ_PAIRS] * step[f.PAD]
+    )
     is_long = starts[row + 1] - starts[row] > _BLOCK
     for first in range(starts[row], starts[row + 1], _BLOCK):
         if is_long:
             clear(block, size)
         for at in range(first, min(first + _BLOCK, starts[row + 1])):
+            ahead = after(read, senders[min(at + _AHEAD, step[f.ENTRIES] - 1)] * stride)
+            for i in range(0, min(stride, 8 * LANES), LANES):
+                prefetch(ahead, i)
             entry, out = ints(step[f.ORDER])[at] if groups else 0, block if is_long else to
             _gather(link, step, read, out, senders[at], entry, groups, absolute_inputs)
         if is_long:
@@ -218,6 +227,10 @@ def backward(
             clear(after(write, low * size), (high - low) * size)
         for entry in range(0 if is_sparse else low, step[f.ENTRIES] if is_sparse else high):
             row, sender = (targets[entry], sources[entry]) if is_sparse else (entry, entry)
+            if is_sparse and entry + _AHEAD < step[f.ENTRIES]:
+                for i in range(0, min(size, 8 * LANES), LANES):
+                    prefetch(read, targets[entry + _AHEAD] * size + i)
+                    prefetch(write, sources[entry + _AHEAD] * size + i)
             if not low <= sender < high:
                 continue
             to, message = after(write, sender * size), after(read, row * 2 * pad)

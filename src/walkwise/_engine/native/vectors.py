@@ -157,6 +157,12 @@ def store(code: Any, _: Any, pointer: Any, at: Any, value: Any) -> None:
     code.store(value, _lanes(code, value.type, pointer, at), align=1)
 
 
+@_primitive(lambda *_: types.void)
+def prefetch(code: Any, _: Any, pointer: Any, at: Any) -> None:
+    address = code.bitcast(code.gep(pointer, [at]), ir.IntType(8).as_pointer())
+    _call(code, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+
+
 @_primitive(_first)
 def unsigned(code: Any, vector: Any, value: Any, wanted: Any) -> Any:
     """The absolute values if they are `wanted`, and otherwise the values, without a branch."""
