@@ -142,7 +142,7 @@ def node_sets(sets: Any, types: Types) -> Sets:
 
 
 def _from_plain_lists(sets: list[Any], count: int) -> Sets | None:
-    """The usual case, with few passes in Python. None leaves the rest, and all errors, to others."""
+    """The usual case, with few passes in Python. It leaves all else, and all errors, alone."""
     if not set(map(type, sets)) <= {list, tuple, set, frozenset, range}:
         return None
     ids: list[Any] = reduce(operator.iadd, sets, [])

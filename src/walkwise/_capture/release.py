@@ -29,7 +29,9 @@ class StandIn(Tensor):
     @staticmethod
     def __new__(cls: type["StandIn"], node: Node) -> "StandIn":
         like = node.value
-        self = Tensor._make_wrapper_subclass(cls, like.shape, dtype=like.dtype, device=like.device)
+        self = Tensor._make_wrapper_subclass(
+            cls, like.shape, like.stride(), dtype=like.dtype, device=like.device
+        )
         self.node = node
         return self
 
@@ -78,18 +80,12 @@ class Released:
     def restore(self, tensor: Tensor) -> Node | None:
         """Gives its value back to the node on whose memory a tensor lies, if there is one."""
         node, offset, _ = self._nodes.pop(storage(tensor), (None, 0, None))
-        if node is not None:
-            like = node.value
-            is_whole = (tensor.shape, tensor.dtype, tensor.storage_offset()) == (
-                like.shape,
-                like.dtype,
-                offset,
-            )
-            node.value = (
-                tensor
-                if is_whole and tensor.is_contiguous()
-                else tensor.new_empty(0, dtype=like.dtype).set_(
-                    tensor.untyped_storage(), offset, like.shape
-                )
-            )
+        if node is None:
+            return None
+        like = node.value
+        seen = tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype
+        if seen != (like.shape, like.stride(), offset, like.dtype):
+            blank = tensor.new_empty(0, dtype=like.dtype)
+            tensor = blank.set_(tensor.untyped_storage(), offset, like.shape, like.stride())
+        node.value = tensor
         return node

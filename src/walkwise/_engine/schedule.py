@@ -56,7 +56,7 @@ class Link(NamedTuple):
 
 
 class Outline(NamedTuple):
-    """A step without its sizes and its numbers. `bias` is "plain" or "batch norm" if it adds one."""
+    """A step without its sizes and numbers. `bias` is "plain" or "batch norm" if it adds one."""
 
     kind: Kind
     sources: tuple[int, ...]

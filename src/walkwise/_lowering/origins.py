@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,6 +10,8 @@ from torch import Tensor
 from walkwise._capture.tape import Node
 from walkwise._lowering.families import COPIES, ELEMENTWISE, RESHAPES
 from walkwise._program.graph import EdgeSet, Graph
+
+_INDEX_TYPES = (torch.long, torch.int)
 
 
 @dataclass(frozen=True)
@@ -141,16 +144,13 @@ class Origins:
 
     def edge_row(self, index: Node) -> Tensor | None:
         """The senders or the receivers of the graph's edges, if `index` has just their values."""
-        key = self.key(index)
+        key: Any = self.key(index)
         edges = self._direct(key)
-        if edges is None or index.value.dtype not in (torch.long, torch.int):
+        if edges is None or index.value.dtype not in _INDEX_TYPES:
             return None
         if key not in self._rows:
-            user, end = key  # type: ignore[has-type]
-            is_list = (
-                user.value.dtype in (torch.long, torch.int)
-                and user.value.shape == edges.index.shape
-            )
+            given, end = key[0].value, key[1]
+            is_list = given.dtype in _INDEX_TYPES and given.shape == edges.index.shape
             self._rows[key] = edges.index[end] if is_list and not edges.ends[end].start else None
         return self._rows[key]
 

@@ -1,8 +1,8 @@
 """Makes one function of the scripts of runs that differ only in their sizes.
 
-A number that is the same in all of them is a constant. Any other must follow a size, as its inverse,
-or as a multiple give or take 1. The function refuses a run in which a size that never varied does,
-or in which sizes coincide that did not, as the lowering compares them.
+A number that is the same in all of them is a constant. Any other must follow a size: as its
+inverse, or as a multiple give or take 1. The function refuses a run in which a size varies that
+never did, or in which sizes coincide that did not, as the lowering compares them.
 """
 
 from collections import defaultdict

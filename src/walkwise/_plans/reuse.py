@@ -96,4 +96,4 @@ def lowered(run: Run, graph: Graph, question: Question) -> tuple[Program, Explai
     if latest is not None:
         earlier = plan.traces[1 - _MOST_TRACES :] if plan else ()
         use.plan = make_plan([*earlier, latest]) or make_plan([latest])
-    return found  # type: ignore[no-any-return]
+    return found

@@ -77,7 +77,7 @@ def _claim(marks: Pointer, arena: Pointer, buffer: Pointer, rows: int, row: int,
 
 
 @inner
-def _rows_of(step: Pointer, marks: Pointer, node: int) -> tuple[int, int]:
+def _rows_of(step: Pointer, node: int) -> tuple[int, int]:
     if step[f.OWNED]:
         return ints(step[f.OWNED])[node], ints(step[f.OWNED])[node + 1]
     return node, node + 1
@@ -116,7 +116,7 @@ def _visit(
         node = marks[f.STATUS + marks[f.ALL_NODES] + k]
         if only >= 0 and node != only:
             continue
-        first, last = _rows_of(step, marks, node)
+        first, last = _rows_of(step, node)
         for at in range(first, last):
             row = _owned_row(step, marks, at)
             to = after(arena, _claim(marks, arena, write, rows, row, size))

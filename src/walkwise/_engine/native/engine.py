@@ -84,7 +84,7 @@ class CompiledEngine:
         self._prepared, self._program = prepared, prepared.program
         self._packed = packed_with_shares(prepared)
         self.shared = PackedMessages(prepared, self._packed)
-        self._tables: dict[bool, tuple[Ints, Ints, Ints, Floats]] = {}
+        self._tables: dict[bool, table.Table] = {}
 
     @cached_property
     def _around(self) -> _Schedule:
@@ -154,7 +154,7 @@ class CompiledEngine:
             return True, reading
         return False, by_rows
 
-    def _table(self, *, as_sets: bool) -> tuple[Ints, Ints, Ints, Floats]:
+    def _table(self, *, as_sets: bool) -> table.Table:
         if as_sets not in self._tables:
             nodes = self._program.nodes
             ends = np.arange(nodes + self._program.virtual_nodes)

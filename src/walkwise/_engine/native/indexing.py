@@ -39,18 +39,18 @@ def group(keys: Ints, size: int) -> Ints:
 
 @inner
 def _same(first: int, second: int, count: int) -> bool:
-    for at in range(count if first != second else 0):
-        if ints(first)[at] != ints(second)[at]:
-            return False
-    return True
+    at = count if first == second else 0
+    while at < count and ints(first)[at] == ints(second)[at]:
+        at += 1
+    return at == count
 
 
 @inner
 def _ascends(values: Pointer, count: int, strictly: int) -> bool:
-    for at in range(1, count):  # noqa: SIM110  (Numba has no generator expressions)
-        if values[at] < values[at - 1] + strictly:
-            return False
-    return True
+    at = 1
+    while at < count and values[at] >= values[at - 1] + strictly:
+        at += 1
+    return at >= count
 
 
 @inner

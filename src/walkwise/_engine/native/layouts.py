@@ -1,4 +1,4 @@
-"""The links of each pass. They depend only on a program's structure, so runs of a model share them."""
+"""The links of each pass. They depend only on a program's outline, which runs share."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -94,7 +94,7 @@ class Layouts:
 
     @cached_property
     def holders(self) -> list[int]:
-        """For each step, the one whose buffer has its message: a copy hands its own on if it can."""
+        """For each step, the one whose buffer has its message: a copy hands its own on."""
         outline = self._outline
         consumers = Counter(source for step in outline for source in step.sources)
         holders = list(range(len(outline)))

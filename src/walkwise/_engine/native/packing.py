@@ -18,7 +18,10 @@ from walkwise._program.operations import Bias, Hop, Input, Stay
 from walkwise._program.program import Program
 
 _Pair = TypeVar("_Pair", bound=tuple[Tensor, Tensor])
-_LIKE = {torch.float32: np.empty(0, np.float32), torch.float64: np.empty(0, np.float64)}
+_LIKE: dict[torch.dtype, Floats] = {
+    torch.float32: np.empty(0, np.float32),
+    torch.float64: np.empty(0, np.float64),
+}
 _TRAITS = {step: (int(kind), step in (Input, Hop, Stay)) for step, kind in KINDS.items()}
 _ROW = struct.Struct(f"{f.GIVEN_FIELDS}q").pack
 _NOTHING = (0,) * (f.GIVEN_FIELDS - f.DATA)
@@ -114,7 +117,7 @@ class Buffers(Mapping[int, _Pair], Generic[_Pair]):
         for at, pair in pairs.items():
             for view, values in zip(buffers[at], pair, strict=True):
                 view.copy_(values)
-        return buffers  # type: ignore[return-value]
+        return buffers
 
     def __getitem__(self, at: int) -> _Pair:
         if at not in self._views:

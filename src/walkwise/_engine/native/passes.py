@@ -45,7 +45,7 @@ TILT, ERROR, SIZE, TILT_FIELDS = range(4)
 
 @kernel
 def transpose(steps: Ints, code: Ints, like: Floats) -> Floats:
-    """The weights as ``[width in, width out]``. Each linear step's STARTS then points at its own."""
+    """The weights as ``[width in, width out]``. STARTS of each linear step points at its own."""
     size = 0
     for at in range(code.shape[0]):
         if code[at, f.KIND] == f.LINEAR:

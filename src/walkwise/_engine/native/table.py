@@ -10,10 +10,12 @@ from walkwise._engine.sets import Floats, Ints
 # What a row costs in each link beside its arithmetic, in multiply-adds of one channel.
 _OVERHEAD = 300
 
+Table = tuple[Ints, Ints, Ints, Floats]
+
 
 @kernel
 def estimate(steps: Ints, code: Ints) -> tuple[float, float, float]:
-    """A bound on the number of walks; the work of listing them; and that of one pass over all rows."""
+    """A bound on the number of walks; the work of listing them; and that of one whole pass."""
     offsets = np.zeros(2 * steps.shape[0] + 1, np.int64)
     for slot in range(2 * steps.shape[0]):
         offsets[slot + 1] = offsets[slot] + steps[slot % steps.shape[0], f.HEIGHT]
@@ -113,7 +115,7 @@ def look_up(
     starts: Ints, members: Ints, out: Floats,     first: int, last: int, alpha: float,
 ) -> None:  # fmt: skip
     """`answer`, from what `fold` made. A sum counts for the first of its nodes that is inside."""
-    # The factor for each node, and last for −1. No branch depends on it, as none could be predicted.
+    # The factor for each node, and last for −1. A branch on it could not be predicted.
     factors, turn = np.empty(lists.shape[0], np.float64), np.zeros(lists.shape[0], np.int64)
     for node in range(lists.shape[0]):
         factors[node] = alpha
