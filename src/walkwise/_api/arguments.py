@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -124,6 +125,17 @@ def node_set(nodes: Any, types: Types, where: str = "") -> list[int]:
         ids = _type_ids(kind, types)
         found += [ids[node] for node in node_ids(part, len(ids), f" of type {kind!r}{where}")]
     return found
+
+
+def is_sound_tensor(sets: Any, types: Types) -> bool:
+    """Whether `node_sets` would take it without a word. It is checked on its own device."""
+    if not isinstance(sets, Tensor) or None not in types or sets.dim() != 2 or not sets.numel():
+        return False
+    count = len(types[None])
+    if sets.dtype is torch.bool:
+        return sets.shape[1] == count
+    is_ids = sets.dtype in (torch.long, torch.int) and sets.shape[1] != count
+    return is_ids and bool(((sets >= 0) & (sets < count)).all())
 
 
 def node_sets(sets: Any, types: Types) -> Sets:

@@ -7,14 +7,23 @@ from itertools import pairwise
 from typing import Any, Literal, SupportsIndex
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from walkwise._api import searching
-from walkwise._api.arguments import checked_alpha, checked_choice, node_set, node_sets, walk_nodes
+from walkwise._api.arguments import (
+    checked_alpha,
+    checked_choice,
+    is_sound_tensor,
+    node_set,
+    node_sets,
+    walk_nodes,
+)
 from walkwise._api.results import Subgraphs, Walks
 from walkwise._api.solved import Solved
 from walkwise._api.summary import summarise
 from walkwise._api.view import View
+from walkwise._engine.batched import BatchedEngine
 from walkwise._engine.sets import Sets
 from walkwise._errors import GraphIndexError, InvalidArgumentError
 from walkwise._rules import Gamma
@@ -96,10 +105,13 @@ class Relevance:
 
     def subgraphs(self, sets: Iterable[NodeSet] | Tensor, alpha: float = 0.0) -> Tensor:
         """``[Q]``: `subgraph` of a list of sets, of ids ``[Q, k]`` or of masks ``[Q, N]``."""
-        view = self._view
+        view, engine = self._view, self._solved.engine
+        if isinstance(engine, BatchedEngine) and is_sound_tensor(sets, view.types):
+            there = torch.as_tensor(sets, device=self._solved.program.output.device)
+            return engine.subgraphs_in_place(there, view.device_ids, checked_alpha(alpha))
         starts, members = node_sets(sets, view.types)
         checked = Sets(starts, view.inward_array(members))
-        return self._solved.engine.subgraphs(checked, checked_alpha(alpha))
+        return engine.subgraphs(checked, checked_alpha(alpha))
 
     def walk(self, nodes: Iterable[int] | Iterable[tuple[str, int]] | Tensor) -> float:
         """The relevance of one walk, from the input side on; 0 if the model has no such walk."""

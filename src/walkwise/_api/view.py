@@ -29,9 +29,13 @@ class View:
         return self.solved.membership.nodes == self.graph
 
     @cached_property
-    def ids(self) -> Ints | None:
+    def device_ids(self) -> Tensor | None:
         """The run's id of each node in view, virtual ones last; None if they are the same."""
-        return None if self.graph is None else self._mask.nonzero().flatten().numpy(force=True)
+        return None if self.graph is None else self._mask.nonzero().flatten()
+
+    @cached_property
+    def ids(self) -> Ints | None:
+        return None if self.device_ids is None else self.device_ids.numpy(force=True)
 
     @cached_property
     def types(self) -> Types:

@@ -40,7 +40,9 @@ class StandIn(Tensor):
 
     def computed(self) -> Tensor:
         if self.node.value is self:
-            self.node.value = self.node.replay(lambda parent: parent.value)
+            # An ordinary tensor, as the stand-in is, so that views of the two are alike.
+            with torch.inference_mode(False), torch.no_grad():
+                self.node.value = self.node.replay(lambda parent: parent.value)
         return self.node.value
 
     @classmethod

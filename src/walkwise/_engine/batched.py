@@ -23,9 +23,9 @@ def seed_rows(message: Channels, rows: Tensor) -> Tensor:
 class BatchedEngine:
     """Messages are sparse and tagged with their set, so only the rows that a set reaches cost."""
 
-    def __init__(self, prepared: Prepared) -> None:
+    def __init__(self, prepared: Prepared, shared: SharedMessages | None = None) -> None:
         self._program, self._runner = prepared.program, Runner(prepared)
-        self.shared = SharedMessages(prepared)
+        self.shared = shared or SharedMessages(prepared)
         self._like = self._program.output
 
     @cached_property
@@ -49,12 +49,16 @@ class BatchedEngine:
         sets = Sets(np.array([0, len(nodes)]), np.array(nodes, np.int64))
         return float(self.subgraphs(sets, alpha))
 
-    def subgraphs(self, sets: Sets, alpha: float) -> Tensor:
-        sizes = np.diff(sets.starts)
+    def _chunk(self, largest: int, alpha: float) -> int:
+        """How many sets of up to `largest` nodes fit the memory budget."""
         elements, per_node = self._elements
         if not alpha and not self._program.virtual_nodes:
-            elements = min(elements, per_node * int(sizes.max(initial=1)))
-        chunk = max(1, message_bytes() // (elements * self._like.itemsize))
+            elements = min(elements, per_node * max(largest, 1))
+        return max(1, message_bytes() // (elements * self._like.itemsize))
+
+    def subgraphs(self, sets: Sets, alpha: float) -> Tensor:
+        sizes = np.diff(sets.starts)
+        chunk = self._chunk(int(sizes.max(initial=1)), alpha)
         out = self._like.new_zeros(len(sizes))
         for first in range(0, len(sizes), chunk):
             last = min(first + chunk, len(sizes))
@@ -63,6 +67,25 @@ class BatchedEngine:
             if len(members):
                 keys = np.unique(tags * self._program.nodes + members)
                 self._answer(torch.from_numpy(keys).to(out.device), alpha, out)
+        return out
+
+    def subgraphs_in_place(self, sets: Tensor, ids: Tensor | None, alpha: float) -> Tensor:
+        """Of checked ids ``[Q, k]`` or masks ``[Q, N]`` on the device, which they never leave.
+
+        Args:
+            ids: The run's id of each node that `sets` names; None if they are the same.
+        """
+        out, is_mask = self._like.new_zeros(len(sets)), sets.dtype is torch.bool
+        if not sets.numel():
+            return out
+        chunk = self._chunk(int(sets.sum(1).max()) if is_mask else sets.shape[1], alpha)
+        for first in range(0, len(sets), chunk):
+            part = sets[first : first + chunk]
+            tags, places = (part if is_mask else torch.ones_like(part)).nonzero().unbind(1)
+            members = places if is_mask else part.flatten().long()
+            if len(members):
+                members = members if ids is None else ids[members]
+                self._answer(((tags + first) * self._program.nodes + members).unique(), alpha, out)
         return out
 
     def _answer(self, keys: Tensor, alpha: float, out: Tensor) -> None:

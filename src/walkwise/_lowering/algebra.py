@@ -13,6 +13,7 @@ from walkwise._lowering.layout import (
     Dims,
     NoRuleError,
     Shape,
+    compact,
     extent,
     join,
     pure,
@@ -279,6 +280,7 @@ def layout_of(rows: Tensor, columns: Tensor | None = None) -> Dims:
     """Which dimensions run over rows, given each element's row and column; −1 is anything."""
 
     def varies(ids: Tensor, dim: int) -> bool:
+        ids = compact(ids)
         lowest = ids.masked_fill(ids < 0, torch.iinfo(ids.dtype).max).amin(dim)
         return bool((lowest < ids.amax(dim)).any())
 

@@ -12,7 +12,7 @@ from walkwise._capture.tape import CACHED, Node, Tape, Trace
 from walkwise._lowering.algebra import Algebra, layout_of
 from walkwise._lowering.draft import Signal, Value
 from walkwise._lowering.gates import Gate, has_attention, rank_gates
-from walkwise._lowering.layout import Dims, NoRuleError, extent, join, pure, to_matrix
+from walkwise._lowering.layout import Dims, NoRuleError, compact, extent, join, pure, to_matrix
 from walkwise._lowering.origins import Inputs, Origins
 from walkwise._program.operations import Input
 
@@ -175,7 +175,8 @@ class Lowering(Algebra):
             return None
         feature, cells = found
         features = self._inputs.graph.features[feature]
-        rows = cells // (math.prod(features.shape) // len(features.ids))
+        width = math.prod(features.shape) // len(features.ids)
+        rows = (compact(cells) // width).expand(cells.shape)
         dims = layout_of(rows)
         size = extent(dims, True), extent(dims, False)
         cells, value = (to_matrix(dims, t).expand(size) for t in (cells, node.value))

@@ -85,10 +85,16 @@ def _plan(
     )
 
 
+def compact(tensor: Tensor) -> Tensor:
+    """Undoes `expand`: a dimension that only repeats gets the size 1."""
+    if 0 in (strides := tensor.stride()) and tensor.numel():
+        return tensor[tuple(slice(None if stride else 1) for stride in strides)]
+    return tensor
+
+
 def to_matrix(dims: Dims, tensor: Tensor, *, grouped: bool = False) -> Tensor:
     """A tensor that broadcasts to `dims`, as ``[rows or 1, width]`` or ``[rows or 1, groups]``."""
-    if 0 in tensor.stride() and tensor.numel():
-        tensor = tensor[tuple(slice(None if stride else 1) for stride in tensor.stride())]
+    tensor = compact(tensor)
     shape, full, order, matrix = _plan(dims, tuple(tensor.shape), grouped)
     if full is not None or order is not None:
         tensor = tensor.reshape(shape).expand(full or shape)

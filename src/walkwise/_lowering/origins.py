@@ -9,6 +9,7 @@ from torch import Tensor
 
 from walkwise._capture.tape import Node
 from walkwise._lowering.families import COPIES, ELEMENTWISE, RESHAPES
+from walkwise._lowering.layout import compact
 from walkwise._program.graph import EdgeSet, Graph
 
 _INDEX_TYPES = (torch.long, torch.int)
@@ -113,11 +114,11 @@ class Origins:
     def cells(self, node: Node) -> tuple[int, Tensor] | None:
         """Which features, and for each element the flat cell of them that it is a function of."""
         numbers = self._cells(node)
-        if numbers is None or not numbers.numel() or numbers.min() < 1:
+        if numbers is None or not numbers.numel() or (few := compact(numbers) - 1).min() < 0:
             return None
         count = len(self.inputs.features)
-        features = ((numbers - 1) % count).unique()
-        return (int(features), (numbers - 1) // count) if len(features) == 1 else None
+        first, last = map(int, (few % count).aminmax())
+        return (first, (few // count).expand(numbers.shape)) if first == last else None
 
     def key(self, index: Node) -> Hashable:
         """Equal for the same index. Comparing values would not tell `x_i` from `x_j` on loops."""

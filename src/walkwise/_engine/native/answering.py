@@ -103,10 +103,8 @@ def _visit(
         if only >= 0 and node != only:
             continue
         message = after(arena, read[1 + row])
-        to, status = (
-            after(arena, _claim(marks, arena, write, rows, row, size)),
-            marks[f.STATUS + node],
-        )
+        to = after(arena, _claim(marks, arena, write, rows, row, size))
+        status = marks[f.STATUS + node]
         if size > state and status == f.INSIDE:
             add(to, after(message, state), state, 1.0)
             add(after(to, state), after(message, state), state, 1.0)
@@ -141,11 +139,9 @@ def _spread(
     chosen: int, states: int, is_closed: bool,
 ) -> None:  # fmt: skip
     """A sparse map over rows. If `is_closed`, no message leaves the chosen nodes."""
-    read, write, status = (
-        after(marks, link[f.READ]),
-        after(marks, link[f.WRITE]),
-        after(marks, f.STATUS),
-    )
+    read = after(marks, link[f.READ])
+    write = after(marks, link[f.WRITE])
+    status = after(marks, f.STATUS)
     starts, senders, owners = ints(step[f.STARTS]), ints(step[f.SENDERS]), ints(source[f.OWNER])
     rows, rows_in, pad, groups = step[f.HEIGHT], source[f.HEIGHT], step[f.PAD], step[f.GROUPS]
     nodes, is_plain = after(status, marks[f.ALL_NODES]), source[f.OWNED] == 0
@@ -202,8 +198,7 @@ def _within_rows(
                 factors = after(data, row * step[f.GROUPS] * (step[f.ENTRIES] > 1))
                 add_scaled(to, pad, message, pad, width, factors, step[f.GROUPS], True, False)
             else:
-                sources, targets = ints(step[f.SOURCE]), ints(step[f.TARGET])
-                add_columns(to, pad_in, message, pad, sources, targets, step[f.ENTRIES])
+                add_columns(to, pad_in, message, pad, step, f.SOURCE, f.TARGET)
 
 
 @inner
@@ -211,10 +206,8 @@ def _finish(link: Pointer, step: Pointer, marks: Pointer, arena: Pointer) -> flo
     read, width, pad, total = after(marks, link[f.READ]), step[f.WIDTH], step[f.PAD], 0.0
     for k in range(read[0]):
         row = read[1 + step[f.HEIGHT] + k]
-        message, values = (
-            after(arena, read[1 + row]),
-            after(floats(step[f.DATA], arena), row * width),
-        )
+        message = after(arena, read[1 + row])
+        values = after(floats(step[f.DATA], arena), row * width)
         sums = zeros(arena)
         for i in range(0, pad, LANES):
             value = load_below(values, i, width)

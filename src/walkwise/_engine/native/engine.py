@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from walkwise._budget import memory_budget
+from walkwise._engine.batched import BatchedEngine
 from walkwise._engine.native import fields as f
 from walkwise._engine.native import table
 from walkwise._engine.native.answering import answer, lay_out
@@ -17,7 +18,7 @@ from walkwise._engine.native.listing import list_walks
 from walkwise._engine.native.repeats import distinct
 from walkwise._engine.native.threads import in_rounds, threads_for
 from walkwise._engine.native.vectors import LANES
-from walkwise._engine.native.whole import PackedMessages, packed_with_shares
+from walkwise._engine.native.whole import PackedMessages, needs_matrix_products, packed_with_shares
 from walkwise._engine.prepare import Channels, Prepared
 from walkwise._engine.sets import Floats, Ints, Sets
 
@@ -78,7 +79,10 @@ class _Schedule:
 
 
 class CompiledEngine:
-    """A set on its own costs what the rows that it reaches cost. Many share the table of walks."""
+    """A set on its own costs what the rows that it reaches cost.
+
+    Many sets may share the table of walks instead, or with very wide layers, matrix products.
+    """
 
     def __init__(self, prepared: Prepared) -> None:
         self._prepared, self._program = prepared, prepared.program
@@ -120,6 +124,8 @@ class CompiledEngine:
         count = len(starts) - 1
         out = np.empty(count)
         by_table, work = self._route(count, len(members), alpha)
+        if not by_table and needs_matrix_products(self._program, len(members)):
+            return self._batched.subgraphs(Sets(starts, members), alpha)[numbers]
         run: Callable[[int, int], None]
         if by_table:
             lists = self._table(as_sets=not alpha)
@@ -134,6 +140,10 @@ class CompiledEngine:
         else:
             run(0, count)
         return torch.from_numpy(out[numbers]).to(self._program.output.dtype)
+
+    @cached_property
+    def _batched(self) -> BatchedEngine:
+        return BatchedEngine(self._prepared, self.shared)
 
     @cached_property
     def _estimate(self) -> tuple[float, float, float]:

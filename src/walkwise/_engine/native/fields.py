@@ -24,8 +24,9 @@ VISIT, COPY, ACTIVATION, LINEAR, SCALE, COLUMNS, ROWS, FINISH, BIAS = map(int, K
     SENDERS,  # the sources by target, in order where there are many
     ORDER,  # the numbers of those entries; kept only if they have weights
     OWNED,  # the starts of each node's rows, then those rows; none if row i is node i
+    IN_RUNS,  # whether a map over columns moves whole vectors
     STEP_FIELDS,
-) = range(18)
+) = range(19)
 GIVEN_FIELDS = PAD
 
 # `links` has a row for each link. A buffer is [rows, channels, padded width], and zero in the

@@ -99,6 +99,13 @@ def index(given: Ints, nodes: int) -> tuple[Ints, Ints]:
                 for entry in range(entries):
                     senders = max(senders, ints(steps[at, f.SOURCE])[entry] + 1)
                 steps[at, f.SENDERS], spare = senders, max(spare, senders + 1 + entries)
+        elif entries % LANES == 0 and steps[at, f.SOURCE]:
+            source, target = ints(steps[at, f.SOURCE]), ints(steps[at, f.TARGET])
+            steps[at, f.IN_RUNS] = 1
+            for entry in range(entries):
+                if entry % LANES:
+                    steps[at, f.IN_RUNS] &= source[entry] == source[entry - 1] + 1
+                    steps[at, f.IN_RUNS] &= target[entry] == target[entry - 1] + 1
         if owner and _owned_like(start(steps), at) == at:
             steps[at, f.OWNED] = rows != nodes or not _ascends(ints(owner), rows, 1)
             size += steps[at, f.OWNED] * (nodes + 1 + rows)
@@ -145,10 +152,8 @@ def measure(steps: Ints, links: Ints) -> tuple[Ints, int, int, int, int, int]:
     for at in range(links.shape[0]):
         where, step = links[at, f.WRITE_PLACE], links[at, f.WRITE_STEP]
         rows = 1 if where == f.PRIVATE else steps[step, f.HEIGHT]
-        size, slot = (
-            rows * 2 * links[at, f.WRITE_PAIRS] * steps[step, f.PAD],
-            links[at, f.WRITE_SLOT],
-        )
+        size = rows * 2 * links[at, f.WRITE_PAIRS] * steps[step, f.PAD]
+        slot = links[at, f.WRITE_SLOT]
         slots[where, slot + 1] = max(slots[where, slot + 1], size)
         widest = max(widest, steps[step, f.PAD])
         passes = steps[links[at, f.READ_STEP], f.WIDTH] if links[at, f.KIND] == f.LINEAR else 16

@@ -71,10 +71,8 @@ def _gather(
 ) -> None:  # fmt: skip
     """Adds a row of what the link reads, times the factors of an entry."""
     width, pad = step[f.WIDTH], step[f.PAD]
-    factors, emitted = (
-        after(floats(step[f.DATA], to), entry * groups),
-        link[f.READ_PLACE] == f.EMITTED,
-    )
+    factors = after(floats(step[f.DATA], to), entry * groups)
+    emitted = link[f.READ_PLACE] == f.EMITTED
     values = after(read, row * (width if emitted else 2 * link[f.READ_PAIRS] * pad))
     for pair in range(link[f.READ_PAIRS]):
         add_scaled(
@@ -152,8 +150,7 @@ def forward(
                             matrix = floats(step[f.STARTS], like)
                             add_product(out, pad, step[f.WIDTH], values, apart, matrix, pair == 0)
                         else:
-                            write, take = ints(step[f.TARGET]), ints(step[f.SOURCE])
-                            add_columns(out, pad, values, apart, write, take, step[f.ENTRIES])
+                            add_columns(out, pad, values, apart, step, f.TARGET, f.SOURCE)
                 elif kind == f.BIAS:
                     width, out = step[f.WIDTH], after(to, link[f.PAIR] * pad)
                     bias = after(floats(step[f.DATA], like), row * width * (step[f.ENTRIES] > 1))
@@ -174,9 +171,8 @@ def _spread(
     absolute_inputs: bool,
 ) -> None:  # fmt: skip
     starts, senders, groups = ints(step[f.STARTS]), ints(step[f.SENDERS]), step[f.GROUPS]
-    stride = (
-        step[f.WIDTH] if link[f.READ_PLACE] == f.EMITTED else 2 * link[f.READ_PAIRS] * step[f.PAD]
-    )
+    emitted = link[f.READ_PLACE] == f.EMITTED
+    stride = step[f.WIDTH] if emitted else 2 * link[f.READ_PAIRS] * step[f.PAD]
     is_long = starts[row + 1] - starts[row] > _BLOCK
     for first in range(starts[row], starts[row + 1], _BLOCK):
         if is_long:
@@ -216,12 +212,10 @@ def backward(
         read, write = floats(link[f.READ], like), floats(link[f.WRITE], like)
         low, high = source[f.HEIGHT] * part // parts, source[f.HEIGHT] * (part + 1) // parts
         size, is_sparse = 2 * source[f.PAD], kind == f.ROWS
-        width, pad, data, groups = (
-            step[f.WIDTH],
-            step[f.PAD],
-            floats(step[f.DATA], like),
-            step[f.GROUPS],
-        )
+        width = step[f.WIDTH]
+        pad = step[f.PAD]
+        data = floats(step[f.DATA], like)
+        groups = step[f.GROUPS]
         sources, targets = ints(step[f.SOURCE]), ints(step[f.TARGET])
         if link[f.FRESH] and is_sparse:
             clear(after(write, low * size), (high - low) * size)
@@ -246,7 +240,7 @@ def backward(
                 shares = after(shares, row * size)
                 through_activation(to, message, values, shares, width, pad, absolute_inputs, True)
             elif kind == f.COLUMNS:
-                add_columns(to, source[f.PAD], message, pad, sources, targets, step[f.ENTRIES])
+                add_columns(to, source[f.PAD], message, pad, step, f.SOURCE, f.TARGET)
             elif groups:
                 factors = after(data, entry * groups * (step[f.ENTRIES] > 1))
                 add_scaled(to, pad, message, pad, width, factors, groups, True, False)

@@ -3,11 +3,13 @@
 The second channel takes the absolute values of the coefficients if `absolute` is set.
 """
 
+from walkwise._engine.native import fields as f
 from walkwise._engine.native.compiling import inner
 from walkwise._engine.native.vectors import (
     LANES,
     Pointer,
     after,
+    ints,
     load,
     load_below,
     lowest_bit,
@@ -64,11 +66,17 @@ def _add_rest(
 
 @inner
 def add_columns(
-    to: Pointer, pad: int, values: Pointer, apart: int, write: Pointer, read: Pointer, count: int
+    to: Pointer, pad: int, values: Pointer, apart: int, step: Pointer, write: int, read: int
 ) -> None:
-    for entry in range(count):
-        to[write[entry]] += values[read[entry]]
-        to[pad + write[entry]] += values[apart + read[entry]]
+    """By the step's map over columns. `write` and `read` are its fields SOURCE and TARGET."""
+    writes, reads = ints(step[write]), ints(step[read])
+    for entry in range(0, step[f.ENTRIES], LANES if step[f.IN_RUNS] else 1):
+        i, j = writes[entry], reads[entry]
+        if step[f.IN_RUNS]:
+            _add_sums(to, pad, i, load(values, j), load(values, apart + j))
+        else:
+            to[i] += values[j]
+            to[pad + i] += values[apart + j]
 
 
 @inner

@@ -16,8 +16,12 @@ from walkwise._engine.native.vectors import LANES
 from walkwise._engine.prepare import Channels, Prepared
 from walkwise._engine.sets import Floats, Ints
 from walkwise._engine.whole import SharedMessages
+from walkwise._program.operations import Linear
 from walkwise._program.program import Program
 from walkwise._rules import Gamma, Rule, Shares
+
+# Measured: the two draw level between widths of 512 and 1,024.
+LARGE_WEIGHT, MANY_ROWS = 2 << 20, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +52,19 @@ class _Pass:
         in_rounds(self.threads, lambda job: part(*job), rounds)
 
 
+def needs_matrix_products(program: Program, rows: int) -> bool:
+    """The kernels read a weight once for each row, which is slow where it outgrows the cache."""
+    return rows >= MANY_ROWS and any(
+        isinstance(step.operation, Linear) and step.operation.weight.nbytes > LARGE_WEIGHT
+        for step in program.steps
+        if step.owner is not None
+    )
+
+
 def prepare(program: Program, rule: Rule) -> Prepared:
     """As the torch form, which is also asked wherever a layer's check is in doubt."""
+    if needs_matrix_products(program, program.nodes):
+        return reference.prepare(program, rule)
     packed = pack(program)
     steps, layouts, like, _ = packed
     forward = _Pass(packed, layouts.forward(not rule.counts_batch_norm_shift))
