@@ -7,12 +7,10 @@ from walkwise._errors import MissingExtraError
 _EXTRAS = {
     "rdkit": "chem",
     "charset_normalizer": "files",
-    "networkx": "files",
     "openpyxl": "files",
-    "pandas": "files",
+    "filelock": "files",
     "pyarrow": "files",
     "safetensors": "files",
-    "jinja2": "plot",
     "matplotlib": "plot",
     "ray": "ray",
 }

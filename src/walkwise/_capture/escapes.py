@@ -33,8 +33,6 @@ _SPECIAL = {*_WAYS, *_NEED_GRADIENTS}
 
 
 class EscapeWatch(TorchFunctionMode):
-    """Being a function mode, it also keeps attention layers off their fused fast path."""
-
     def __init__(self, recorder: Recorder) -> None:
         super().__init__()
         self._recorder = recorder
@@ -43,6 +41,7 @@ class EscapeWatch(TorchFunctionMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         if func in _SPECIAL:
+            self._recorder.is_plain &= func in _WAYS and func is not Tensor.__deepcopy__
             if func in _NEED_GRADIENTS:  # as Grad-CAM has models call; this run has no gradients
                 return RemovableHandle(OrderedDict()) if func is Tensor.register_hook else None
             if func is Tensor.__deepcopy__:

@@ -54,7 +54,6 @@ class _Follower(TorchDispatchMode):
     def __init__(self, expected: Sequence[Expected]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.log: list[tuple[Any, ...]] = []
-        self.is_astray = False
         self._expected = iter(expected)
 
     @classmethod
@@ -72,7 +71,7 @@ class _Follower(TorchDispatchMode):
             else:  # It might change the user's tensors, and nothing here could undo that.
                 function = None
         if func is not function:
-            self.is_astray, self._expected = True, iter(())
+            self._expected = iter(())
             raise _Astray
         out = call(*args, **kwargs) if kwargs else call(*args)  # type: ignore[misc]
         self.log.append((args, kwargs, out, before))
@@ -84,14 +83,12 @@ def follow(
 ) -> tuple[list[tuple[Any, ...]], Tensor] | None:
     """Each operation's arguments, keywords, result and overwritten value; and the output.
 
-    It stops the model and returns None at the first operation that is not expected.
+    It stops the model and returns None at the first operation that is not expected, or an error.
     """
     follower = _Follower(expected)
     try:
         with borrowed(run.model, paths), follower:
             result = run.call()
-    except BaseException:  # A script turns `_Astray` into an error of its own.
-        if follower.is_astray:
-            return None
-        raise
+    except (_Astray, Exception):  # An error of the model's own comes again when it is recorded.
+        return None
     return (follower.log, result) if len(follower.log) == len(expected) else None

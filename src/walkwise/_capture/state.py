@@ -24,7 +24,11 @@ _SWITCHES = [
         ("cudnn_enabled", "cudnn_enabled"),
         ("graph_executor_optimize", "graph_executor_optimize"),
     )
-] + [(torch.is_grad_enabled, torch._C._set_grad_enabled)]
+]
+_SWITCHES += [
+    (torch.backends.mha.get_fastpath_enabled, torch.backends.mha.set_fastpath_enabled),
+    (torch.is_grad_enabled, torch._C._set_grad_enabled),
+]
 
 
 def module_paths(model: nn.Module) -> dict[nn.Module, str]:

@@ -88,8 +88,8 @@ def fragments(
     ] = None,
 ) -> Answer:
     """Rank the fragments of a whole data set by relevance. Run it again to resume."""
-    suffix = _checked_suffix(out, data)
-    require("Ranking fragments", "pyarrow", *(["jinja2"] if suffix == ".html" else []))
+    _check_out(out, data)
+    require("Ranking fragments", "pyarrow")
     from walkwise._fragments import study as studies
     from walkwise.batch._folder import remove
 
@@ -135,14 +135,13 @@ def _reported(study: "Study", out: Path, title: str, explained: str) -> Answer:
     return Answer(answer, _text(study, best, explained, out))
 
 
-def _checked_suffix(out: Path, data: DataSet) -> str:
+def _check_out(out: Path, data: DataSet) -> None:
     if out.suffix.lower() not in _SUFFIXES:
         raise InvalidArgumentError(f"--out must end in {', '.join(_SUFFIXES)}; got {str(out)!r}")
     checked_destination(out)
     for given in filter(None, (Path(data.data).expanduser(), data.features)):
         if out.exists() and given.exists() and out.samefile(given):
             raise InvalidArgumentError(f"--out {out} would replace the input; name another file")
-    return out.suffix.lower()
 
 
 def _text(

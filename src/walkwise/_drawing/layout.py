@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from walkwise._drawing.scene import Floats
-from walkwise._extras import require
 
 EDGE = 62.0  # the length of an ordinary edge, in points
 _ROUNDS, _CLEARANCE = 200, 21.0
@@ -14,7 +13,6 @@ _ROUNDS, _CLEARANCE = 200, 21.0
 
 def positions(room: Floats, pairs: Iterable[tuple[int, int]]) -> Floats:
     """``[n, 2]``, the same on every call. `room` is the radius that each node needs."""
-    require("Laying out a graph", "networkx")
     import networkx as nx
 
     graph: Any = nx.empty_graph(len(room))

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from walkwise._drawing import scale
 from walkwise._drawing.scene import Floats
 from walkwise._drawing.stage import CAPTION, HALO, Stage
-from walkwise._extras import require
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -32,7 +31,6 @@ def _base64(content: str | bytes) -> str:
 
 @cache
 def _templates() -> "Environment":
-    require("Writing a page", "jinja2")
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     templates = Environment(

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from walkwise._atomic import replacing
 from walkwise._drawing import scale
-from walkwise._extras import require
 from walkwise._fragments import examples, summary
 from walkwise._fragments.leaders import Leader
 from walkwise._fragments.study import Study
@@ -30,7 +29,6 @@ def write_page(
     title: str,
     explained: str,
 ) -> None:
-    require("Writing a page", "jinja2")
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     templates = Environment(

@@ -2,7 +2,7 @@
 
 from walkwise._extras import require as _require
 
-_require("Explaining a library", "pyarrow")
+_require("Explaining a library", "filelock", "pyarrow")
 
 from walkwise._io.items import Item, Skipped  # noqa: E402
 from walkwise.batch._explain import explain  # noqa: E402
