@@ -6,6 +6,7 @@ The unit G is one forward pass of the PyG model and one backward pass to its inp
 import argparse
 import itertools
 import platform
+import random
 import statistics
 import time
 from dataclasses import replace
@@ -21,6 +22,7 @@ import walkwise as ww
 from benchmarks import paper
 from benchmarks.baselines import ForwardHook
 from benchmarks.workloads import POSTER, Pooled, connected_sets, other_workloads, paper_workload
+from walkwise._plans.reuse import forget_plans
 
 NAIVE_WALKS = 200  # Beyond this many, the naive time is extrapolated from them.
 
@@ -39,31 +41,58 @@ def seconds(rounds, **jobs):
     return {name: statistics.median(found) for name, found in times.items()}
 
 
-def gradient_pass(work):
+def gradient_pass(work, *, to_weights=False):
     x, *rest = work.inputs
     parts = x if isinstance(x, dict) else {None: x}
     leaves = {key: part.detach().requires_grad_() for key, part in parts.items()}
-    output = work.model(leaves.get(None, leaves), *rest)[0, 0]
-    return torch.autograd.grad(output, list(leaves.values()))
+    output = work.model(leaves.get(None, leaves), *rest)
+    weights = [w for w in work.model.parameters() if w.requires_grad] if to_weights else []
+    output = output[0, 0] if len(output) == 1 else output[:, 0].sum()
+    return torch.autograd.grad(output, [*leaves.values(), *weights], allow_unused=True)
+
+
+def explain_anew(work, rule):
+    """As for a model that was never seen."""
+    forget_plans()
+    return ww.explain(work.model, *work.inputs, target=0, rule=rule)
 
 
 def measure(work, rule, rounds, size=5, count=10_000):
     """Seconds for G, for explain with a first set, for each further set, and for a set of many."""
-    sets = [work.wrap(ids) for ids in connected_sets(work.edge_index, size, count)]
+    ids = connected_sets(work.edge_index, size, count)
+    sets = [work.wrap(nodes) for nodes in ids]
+    nodes, generator = int(work.edge_index.max()) + 1, random.Random(0)
+    scattered = [work.wrap(generator.sample(range(nodes), size)) for _ in range(count)]
 
     def explain():
         return ww.explain(work.model, *work.inputs, target=0, rule=rule)
 
+    # The plan is made on other graphs than the one that is timed.
+    for inputs in work.others:
+        ww.explain(work.model, *inputs, target=0, rule=rule)
     rel, fresh = explain(), itertools.cycle(sets)
-    rel.subgraph(sets[0])
+    for batch in (sets, scattered):
+        rel.subgraphs(batch)
     times = seconds(
         rounds,
         G=(lambda: gradient_pass(work), 20),
-        first=(lambda: explain().subgraph(next(fresh)), 10),
+        training=(lambda: gradient_pass(work, to_weights=True), 20),
+        first=(lambda: explain().subgraph(next(fresh)), 20),
         further=(lambda: rel.subgraph(next(fresh)), 500),
-        many=(lambda: explain().subgraphs(sets), 1),
+        many=(lambda: explain().subgraphs(sets), 2),
+        scattered=(lambda: explain().subgraphs(scattered), 2),
     )
-    return times | {"many": times["many"] / count}
+    cold = seconds(
+        rounds,
+        G=(lambda: gradient_pass(work), 20),
+        new=(lambda: explain_anew(work, rule).subgraph(next(fresh)), 10),
+    )
+    return times | {
+        "new": cold["new"] / cold["G"] * times["G"],
+        "many": times["many"] / count,
+        "scattered": times["scattered"] / count,
+        "distinct": len(set(map(frozenset, ids))),
+    }
 
 
 def compare(work, rounds, size=5):
@@ -104,14 +133,16 @@ def poster_table(rounds):
 
 def ratio_table(title, workloads, rule, rounds):
     table = Table(
-        "Model", "G, ms", "explain + first set, G", "further sets in 1 G", "10,000 sets, in 1 G",
+        "Model", "G, ms", "New model, G", "Seen before, G", "In passes to the weights too",
+        "Further sets in 1 G", "10,000 connected, in 1 G", "Distinct", "10,000 random, in 1 G",
         title=title,
     )  # fmt: skip
     for name, work in workloads.items():
         t = measure(work, rule, rounds)
         table.add_row(
-            name, f"{t['G'] * 1e3:.2f}", f"{t['first'] / t['G']:.1f}",
-            f"{t['G'] / t['further']:.0f}", f"{t['G'] / t['many']:.0f}",
+            name, f"{t['G'] * 1e3:.2f}", f"{t['new'] / t['G']:.1f}", f"{t['first'] / t['G']:.2f}",
+            f"{t['first'] / t['training']:.2f}", f"{t['G'] / t['further']:.0f}",
+            f"{t['G'] / t['many']:,.0f}", f"{t['distinct']:,}", f"{t['G'] / t['scattered']:,.0f}",
         )  # fmt: skip
     return table
 
@@ -186,7 +217,7 @@ def main():
     parser.add_argument("--figure", type=Path, default=Path("benchmarks/results/speed.png"))
     options = parser.parse_args()
     torch.set_num_threads(1)
-    console = Console(width=110)
+    console = Console(width=130)
     console.print(f"{platform.machine()}, one thread, torch {torch.__version__}, float32, α = 0")
     if not paper.PAPER.is_dir():
         console.print(

@@ -32,13 +32,17 @@ SHAPES = {
 
 @dataclass
 class Workload:
-    """`edge_index` numbers the nodes from which sets are drawn; `wrap` makes a set of such ids."""
+    """`edge_index` numbers the nodes from which sets are drawn; `wrap` makes a set of such ids.
+
+    `others` are the inputs of other graphs for the same model.
+    """
 
     model: nn.Module
     inputs: tuple
     edge_index: torch.Tensor
     hops: list | None = None
     wrap: object = list
+    others: tuple = ()
 
 
 def generated_graph(nodes, edges):
@@ -47,6 +51,17 @@ def generated_graph(nodes, edges):
         [torch.arange(1, nodes), (torch.rand(nodes - 1) * torch.arange(1, nodes)).long()]
     )
     return to_undirected(torch.cat([tree, torch.randint(nodes, (2, edges // 2 - nodes + 1))], 1))
+
+
+def paper_graphs(data, count):
+    """The first graphs of a data set, or generated ones around its median size."""
+    if paper.PAPER.is_dir():
+        return [paper.graph(data, number) for number in range(count)]
+    nodes, edges, features, _ = SHAPES[data]
+    return [
+        (torch.rand(nodes + extra, features), generated_graph(nodes + extra, edges + 2 * extra))
+        for extra in torch.randint(-4, 5, (count,)).tolist()
+    ]
 
 
 def paper_workload(name):
@@ -65,7 +80,8 @@ def paper_workload(name):
             [(torch.randn(o, i) / i**0.5, -torch.rand(o) / 10) for i, o in hop]
             for hop in [*sizes, [(width, 2)]]
         ]
-    return Workload(paper.PaperGIN(hops).eval(), (x, edge_index), edge_index, hops)
+    model, others = paper.PaperGIN(hops).eval(), tuple(paper_graphs(data, 8))
+    return Workload(model, (x, edge_index), edge_index, hops, others=others)
 
 
 def connected_sets(edge_index, size, count, seed=0):

@@ -135,7 +135,7 @@ def test_a_small_set_in_a_large_graph_keeps_its_precision(engine):
     sets, weight = [edges[:, :3].flatten().tolist(), range(500)], torch.ones(400_000)
     exact = ww.explain(model, x, edges, weight.double(), engine=engine).subgraphs(sets, 0.5)
     single = ww.explain(model.float(), x.float(), edges, weight, engine=engine).subgraphs(sets, 0.5)
-    torch.testing.assert_close(single.double(), exact, rtol=1e-3, atol=0)
+    torch.testing.assert_close(single.double(), exact, rtol=1e-5, atol=0)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -145,6 +145,7 @@ def test_cuda_agrees_with_the_cpu(problem):
     for query in (
         lambda rel: rel.subgraphs([[0, 1, 2], [4]]),
         lambda rel: rel.subgraphs([[0, 1, 2], [4]], 0.5),
+        lambda rel: rel.subgraphs(torch.tensor([[0, 1, 2], [4, 4, 5]]).cuda(), 0.5),
         lambda rel: rel.walks().relevance,
         *(ww.Relevance.nodes, ww.Relevance.edges, ww.Relevance.features),
     ):

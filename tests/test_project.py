@@ -10,7 +10,7 @@ import torch
 from typer.testing import CliRunner
 
 import walkwise as ww
-from benchmarks import paper, speed, workloads
+from benchmarks import paper, scale, speed, workloads
 from benchmarks.baselines import ForwardHook
 from walkwise._cli.main import app
 
@@ -71,3 +71,10 @@ def test_the_naive_baseline_sums_to_the_forward_hook():
     hook = ForwardHook(work.hops, work.inputs[0].to(torch.float64), work.edge_index, 0)
     (nodes,) = workloads.connected_sets(work.edge_index, 4, 1)
     assert hook.naive_subgraph(nodes) == pytest.approx(hook.subgraph(nodes), rel=1e-9)
+
+
+def test_the_benchmark_of_scale_runs_without_the_papers_files(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(paper, "PAPER", tmp_path / "absent")
+    tables = [name for name in scale.TABLES if name != "large"]  # which starts three processes
+    scale.main(["--nodes", "2000", "--molecules", "20", "--rounds", "1", "--only", *tables])
+    assert capsys.readouterr().out.count("┏") == len(tables)

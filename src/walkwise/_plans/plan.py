@@ -2,7 +2,8 @@
 
 A number that is the same in all of them is a constant. Any other must follow a size: as its
 inverse, or as a multiple give or take 1. The function refuses a run in which a size varies that
-never did, or in which sizes coincide that did not, as the lowering compares them.
+never did, or falls below 2, where the lowering has special cases. Inputs whose sizes happen to
+coincide are left to a new lowering too.
 """
 
 from collections import defaultdict
@@ -77,16 +78,13 @@ def make_plan(traces: Sequence[Trace]) -> Plan | None:
     if None in formulas:
         return None
 
-    def apart(names: Sequence[str]) -> str:
-        return f"len({{{', '.join(names)}}} - fixed) == {len(names)}" if names else "True"
-
     gaps, lines, before_run = iter(formulas), [], 0
     for at, line in enumerate(latest.script.lines):
         first, *rest = line.split(GAP)
         lines += [*bindings[at], first + "".join(f"{next(gaps)}{part}" for part in rest)]
         before_run = len(lines) if at < latest.before_run else before_run
-    lines.insert(-1, f"if not {apart(list(symbols.values()))}: return None")
-    checks = [*lines[:before_run], f"return {apart(early)}"]
+    lines.insert(-1, f"if min([2, {', '.join(symbols.values())}]) < 2: return None")
+    checks = [*lines[:before_run], f"return len({{*[{', '.join(early)}]}} - fixed) == {len(early)}"]
     known = [line for line in lines[:before_run] if not line.startswith("if") or ":=" in line]
     source = "\n    ".join(["def fits(sizes, inputs, graph):", *checks]) + "\n    ".join(
         [

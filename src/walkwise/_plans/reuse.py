@@ -1,5 +1,6 @@
 """Decides when to follow a plan, when to make one, and when to do without."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -41,14 +42,16 @@ def forget_plans() -> None:
     _USES.clear()
 
 
-def _use_of(run: Run, graph: Graph, question: Question, paths: dict[nn.Module, str]) -> _Use | None:
+def _use_of(
+    run: Run, form: Hashable, question: Question, paths: dict[nn.Module, str]
+) -> _Use | None:
     """None the first time, as many models are explained only once."""
     device = run.features[0].device
     key = (
         (*paths.values(), *map(type, paths)),
         frozenset(map(id, run.frozen)),
         run.name,
-        form_of(graph),
+        form,
         (question.index is None, question.target is None, question.contrast),
         (len(run.structure), device, torch.get_default_dtype()),
         torch.is_autocast_enabled(device.type),
@@ -68,7 +71,8 @@ def lowered(run: Run, graph: Graph, question: Question) -> tuple[Program, Explai
     traced, rest = set(map(storage, run.features)), [*run.structure, *run.others]
     is_small = sizes[0] + sum(edges.index.shape[1] for edges in graph.edge_sets) <= _LARGEST
     is_plain = traced.isdisjoint(map(storage, rest)) and len(set(map(id, rest))) == len(rest)
-    use = _use_of(run, graph, question, paths) if is_small and is_plain else None
+    form = form_of(graph), sizes[1] == 1
+    use = _use_of(run, form, question, paths) if is_small and is_plain else None
     if use is not None and use.credit <= 0:
         use.credit += _FOR_WAITING
         use = None

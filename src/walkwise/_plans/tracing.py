@@ -38,8 +38,8 @@ class Trace(NamedTuple):
 
 
 def sizes_of(graph: Graph) -> tuple[int, ...]:
-    """All that the lowering can learn from a graph without a torch call, beside `form_of`."""
-    found = [graph.nodes]
+    """The nodes, the graphs, and all else that the lowering can read here without a torch call."""
+    found = [graph.nodes, 1 if graph.batch is None else int(graph.batch.max()) + 1]
     for ids in graph.types.values():
         found += ids.start, ids.stop
     for edges in graph.edge_sets:

@@ -35,8 +35,9 @@ from walkwise._engine.native.vectors import (
 )
 from walkwise._engine.sets import Floats, Ints
 
-# Longer sums go in blocks, as a float32 sum of a million terms in a row loses three digits.
-_BLOCK = 512
+# Longer sums go in blocks, which are added by Kahan's method: a float32 sum of a million terms in
+# a row loses four digits.
+_BLOCK = 32
 # On a large graph each sender misses the cache, so it is asked for this many entries early.
 _AHEAD = 8
 # The columns of `tilts`, which has a row for each step: the rule's, and the check's two sums.
@@ -117,7 +118,7 @@ def forward(
 
     Args:
         private: The size of each thread's private buffers.
-        block: Room for the widest row.
+        block: Room for two of the widest row.
         by_sign: Whether the rule is a `Gamma`, whose magnitudes start from absolute values.
         absorbs: Whether the bias takes a share.
     """
@@ -174,17 +175,19 @@ def _spread(
     emitted = link[f.READ_PLACE] == f.EMITTED
     stride = step[f.WIDTH] if emitted else 2 * link[f.READ_PAIRS] * step[f.PAD]
     is_long = starts[row + 1] - starts[row] > _BLOCK
+    clear(after(block, size), size * is_long)  # what rounding has added so far
     for first in range(starts[row], starts[row + 1], _BLOCK):
-        if is_long:
-            clear(block, size)
+        clear(block, size * is_long)
         for at in range(first, min(first + _BLOCK, starts[row + 1])):
             ahead = after(read, senders[min(at + _AHEAD, step[f.ENTRIES] - 1)] * stride)
             for i in range(0, min(stride, 8 * LANES), LANES):
                 prefetch(ahead, i)
             entry, out = ints(step[f.ORDER])[at] if groups else 0, block if is_long else to
             _gather(link, step, read, out, senders[at], entry, groups, absolute_inputs)
-        if is_long:
-            add(to, block, size, 1.0)
+        for i in range(0, size * is_long, LANES):
+            old, term = load(to, i), load(block, i) - load(block, size + i)
+            store(to, i, old + term)
+            store(block, size + i, (old + term) - old - term)
 
 
 @kernel

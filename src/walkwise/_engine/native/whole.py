@@ -81,7 +81,7 @@ def prepare(program: Program, rule: Rule) -> Prepared:
     def part(first: int, last: int, thread: int) -> None:
         passes.forward(
             steps, forward.code, first, last, thread, forward.threads, forward.private,
-            np.empty(4 * forward.widest, like.dtype), tilts[thread], by_sign, absorbs,
+            np.empty(8 * forward.widest, like.dtype), tilts[thread], by_sign, absorbs,
         )  # fmt: skip
 
     forward.run(part)
