@@ -390,3 +390,12 @@ def test_the_code_in_the_docs_runs(tmp_path, monkeypatch, capsys):
     assert len(names["table"]) == sum(rings) > 0
     assert "12 of 12" in capsys.readouterr().out
     assert all(f"ww.batch.{name}" in page for name in ww.batch.__all__)
+
+
+def test_integer_features_become_floats_for_a_model_that_needs_them(tmp_path):
+    data = [Data(torch.randint(5, (n, 3)), generated_graph(n, 2 * n)) for n in (4, 5, 6)]
+    model = Net().eval()
+    model.gcn = gnn.GraphSAGE(3, 8, 2)
+    ww.batch.explain(model, data, tmp_path, target=1)
+    expected = [model(graph.x.float(), graph.edge_index)[0, 1].item() for graph in data]
+    assert pd.read_parquet(tmp_path)["output"].tolist() == pytest.approx(expected, abs=1e-5)

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from itertools import chain
 from typing import Any, TypeVar
 
 import torch
@@ -16,12 +15,11 @@ from walkwise._cli.options import Question
 from walkwise._cli.parsing import class_names, parse_output, parse_rule, parse_target
 from walkwise._drawing.names import printable
 from walkwise._errors import InvalidArgumentError
+from walkwise._io.casts import cast, first_that_fits, number_like
 from walkwise._io.items import Item
 
 T = TypeVar("T")
 
-# The inputs to pass as floats though they are integers, in the order in which that is tried.
-_CASTS = ((), ("x", "edge_attr"), ("x",), ("edge_attr",))
 # The link is asked for this many times, so that a model that ignores it shows by its rows.
 _LINK_COPIES = 3
 
@@ -39,23 +37,11 @@ class Asking:
             "edge_features": question.edge_features,
             "freeze": question.freeze or (),
         }
-        tensors = chain(model.parameters(), model.buffers())
-        self._dtype = next((t.dtype for t in tensors if t.is_floating_point()), torch.float32)
+        self._like = number_like(model)
 
     def with_types_that_fit(self, work: Callable[[Data], T], data: Data) -> T:
         """Floats take the model's precision. Integers become floats if it fails on them."""
-        errors = []
-        for names in _CASTS:
-            cast = copy.copy(data)
-            for name, value in data.items():
-                if isinstance(value, Tensor) and (value.is_floating_point() or name in names):
-                    cast[name] = value.to(self._dtype)
-            try:
-                return work(cast)
-            except RuntimeError as error:
-                errors.append(error)
-        # Any other complaint says more than one about types, which a later try got past.
-        raise next((error for error in errors if "type" not in str(error)), errors[0])
+        return first_that_fits(lambda floats: work(cast(data, self._like, floats)))[1]
 
     def one(self, call: Callable[..., T], item: Item, index: int | None, link: list[int]) -> T:
         """`call` is `explain`, or takes what that takes."""
@@ -79,7 +65,7 @@ class Asking:
             return out
 
         options = self.options | {"output": output, "index": 0 if link else index}
-        return self.with_types_that_fit(lambda cast: call(self.model, cast, **options), data)
+        return self.with_types_that_fit(lambda typed: call(self.model, typed, **options), data)
 
 
 class Subject:

@@ -148,9 +148,11 @@ def _pick(table: Tensor, question: Question, dtype: torch.dtype) -> _Picked:
         (len(index), columns), -1 / (columns - 1) if contrast else 0.0, dtype=dtype
     )
     chosen.scatter_(1, target.unsqueeze(1), 1.0)
+    picked = table if question.index is None else table[index]
+    values = (picked.masked_fill(chosen == 0, 0) * chosen).sum(1, keepdim=True)
     if question.index is not None:
         chosen = chosen.new_zeros(rows, columns).index_add_(0, index, chosen)
-    values = (table.masked_fill(chosen == 0, 0) * chosen).sum(1, keepdim=True)
+        values = values.new_zeros(rows, 1).index_add_(0, index, values)
     return chosen, values, index, target, bool(contrast)
 
 

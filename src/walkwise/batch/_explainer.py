@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ from walkwise._api.calling import bind, pick_output
 from walkwise._api.explain import explain
 from walkwise._api.relevance import Relevance
 from walkwise._errors import InvalidArgumentError, WalkwiseWarning
+from walkwise._io.casts import Floats, cast, first_that_fits, number_like
 from walkwise._io.items import Item
 from walkwise._rules import checked_rule
 
@@ -60,17 +61,17 @@ class Explainer:
         self.options = {"contrast": None, **options, "rule": checked_rule(options.get("rule"))}
         self.options["target"] = None if target is None else int(target)
         self.batches = True
+        self._floats: Floats | None = None  # known from the first graph that works
 
     @cached_property
     def _like(self) -> Tensor:
-        tensors = chain(self.module.parameters(), self.module.buffers())
-        return next((t for t in tensors if t.is_floating_point()), torch.zeros(())).new_zeros(())
+        return number_like(self.module)
 
     @property
     def device(self) -> torch.device:
         return self._like.device
 
-    def _batch(self, items: Sequence[Item]) -> Any:
+    def _batch(self, items: Sequence[Item], floats: Floats | None = None) -> Any:
         graphs = [item.data for item in items]
         try:
             batch = Batch.from_data_list(graphs, exclude_keys=_uneven(graphs))
@@ -78,14 +79,16 @@ class Explainer:
             if len(graphs) > 1:
                 raise
             batch = copy.copy(graphs[0])  # `explain` says what is wrong with it, if anything.
-        like = self._like
-        return batch.apply(
-            lambda t: t.to(like) if t.is_floating_point() else t.to(like.device),
-            *(key for store in batch.stores for key, t in store.items() if isinstance(t, Tensor)),
-        )
+        return cast(batch, self._like, floats or self._floats or ())
 
     def _explain(self, items: Sequence[Item]) -> Relevance:
-        return explain(self.model, self._batch(items), **self.options)
+        def attempt(floats: Floats) -> Relevance:
+            return explain(self.model, self._batch(items, floats), **self.options)
+
+        if self._floats is not None:
+            return attempt(self._floats)
+        self._floats, rel = first_that_fits(attempt)
+        return rel
 
     def columns(self, item: Item) -> int:
         """How many outputs the model gives for a graph."""
