@@ -239,3 +239,42 @@ def test_the_torch_engine_takes_tensors_of_sets_where_they_are(alpha):
     with mock.patch.object(BatchedEngine, "subgraphs", side_effect=AssertionError):
         close(batch[1].subgraphs(ids, alpha), expected[:3])
         close(batch[1].subgraphs(masks, alpha), expected)
+
+
+@pytest.mark.parametrize("large", [1, release.LARGE])
+def test_tensors_that_the_user_holds_are_not_part_of_the_result(large):
+    kept, (x, edges) = [], random_graph()
+
+    def forward(m, x, edges):
+        kept.append(m.conv(x.tanh(), edges).relu())
+        return kept[-1].sum(0, keepdim=True)
+
+    with mock.patch.object(release, "LARGE", large):
+        rel = ww.explain(Model(forward, conv=gnn.GraphConv(3, 3)), x, edges)
+    expected = copy.deepcopy(rel)
+    for tensor in (x, *kept):
+        tensor.share_memory_().sub_(1)
+    assert_same(rel, expected)
+    assert_same(copy.deepcopy(rel), expected)
+
+
+def test_large_activations_that_nobody_holds_are_not_copied():
+    addresses = []
+
+    def forward(m, x, edges):
+        for _ in range(2):
+            x = m.conv(x, edges).relu()
+            addresses.append(x.data_ptr())
+        return x.sum(0, keepdim=True)
+
+    with mock.patch.object(release, "LARGE", 1):
+        rel = ww.explain(Model(forward, conv=gnn.GCNConv(3, 3)), *random_graph())
+    assert set(addresses) <= {t.data_ptr() for t in rel._solved.program.activations(1)}
+
+
+def test_an_added_edge_is_not_credited_to_one_that_was_cut_away():
+    added = torch.tensor([[1], [0]])
+    model = Model(lambda m, x, e: m.conv(x, torch.cat([e, added], 1)), conv=gnn.SAGEConv(3, 3))
+    with mock.patch.object(receptive, "SMALLEST", 0):
+        rel = ww.explain(model, random_graph()[0], torch.tensor([[0, 2], [1, 0]]), index=0)
+    assert rel.edges().ne(0).tolist() == [False, True]

@@ -192,3 +192,30 @@ def test_a_plan_keeps_neither_the_model_nor_its_inputs_alive():
     del model
     gc.collect()
     assert [thing() for thing in held] == [None] * 3
+
+
+def test_a_plan_does_not_outlast_a_change_of_the_frozen_module():
+    model = switchable()
+    model.first, model.second = nn.Tanh(), nn.Tanh()
+    model.rest = lambda m, h, x: h * m.first(x)
+    seen(model, freeze="first")
+    model.rest = lambda m, h, x: h * m.second(x)
+    as_new(model, *graph(6), freeze="first")
+
+
+def test_a_plan_compares_sizes_again():
+    model = switchable()
+    model.rest = lambda m, h, x: h[:, :1].sigmoid() * m.wide(h.mean(0, keepdim=True)).sigmoid()
+    model.wide = nn.Linear(3, 16).double()
+    as_new(seen(model), *graph(20))
+
+
+def test_a_batch_norm_that_starts_to_train_is_undone():
+    model = switchable()
+    model.norm, model.adapts = nn.BatchNorm1d(3).double(), False
+    model.rest = lambda m, h, x: nn.functional.batch_norm(
+        h, m.norm.running_mean, m.norm.running_var, training=m.adapts
+    )
+    seen(model).adapts = True
+    ww.explain(model, *graph(6))
+    assert not model.norm.running_mean.any()

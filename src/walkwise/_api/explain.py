@@ -12,6 +12,8 @@ from walkwise._api.calling import Call, Pick, bind, pick_output
 from walkwise._api.reading import read
 from walkwise._api.relevance import Relevance
 from walkwise._api.solved import Solved
+from walkwise._capture import release
+from walkwise._capture.ownership import settle
 from walkwise._capture.record import Run
 from walkwise._errors import InvalidArgumentError, WalkwiseWarning
 from walkwise._lowering.output import Question
@@ -90,6 +92,7 @@ def explain(
         program, explained = lowered(run, graph, Question(target, index, contrast))
     if index is not None:
         program = receptive_field(program, graph)
+    settle(program.activations(at_least=release.LARGE))
     solved = Solved(program, lay_out(given_rule, program.depth), graph, explained, engine)
     for doubt in _doubts(call, graph, program, index):
         warnings.warn(doubt, WalkwiseWarning, stacklevel=2)

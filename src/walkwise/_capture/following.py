@@ -38,6 +38,8 @@ class Expected(NamedTuple):
 
     @staticmethod
     def of(call: Call, overwrites: int | None) -> "Expected":
+        if call.function is _ATEN.native_batch_norm.default:
+            return Expected(call.function, _batch_norm, None)
         is_plain = all(type(t) in (Tensor, nn.Parameter) for t in (*call.args[:1], call.out))
         binding = _BINDINGS.get(call.function) if is_plain else None
         return Expected(call.function, binding or call.function._op, overwrites)
@@ -48,6 +50,12 @@ _END = Expected(None, None, None)
 
 class _Astray(BaseException):
     """Passes the model's own `except Exception`."""
+
+
+def _batch_norm(*args: Any) -> Any:
+    if args[5]:  # It is training, and would write its statistics without declaring that.
+        raise _Astray
+    return torch.native_batch_norm(*args)
 
 
 class _Follower(TorchDispatchMode):

@@ -1,5 +1,6 @@
 """Lets go of large tensors whose values no rule is likely to read, such as per-edge messages."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -18,32 +19,32 @@ LINEAR = frozenset(
     {"index_select", "index", "scatter_add", "index_add", "add", "mul", "div", "addmm", "mm"}
 )
 _REPEATABLE = LINEAR | {"new_zeros", "zeros"}
+_NO_VALUE = torch.empty(0)
 
 
 class StandIn(Tensor):
     """Has the shape and type of a node's value, and computes that again if anything reads it."""
 
-    node: Node
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     @staticmethod
     def __new__(cls: type["StandIn"], node: Node) -> "StandIn":
         like = node.value
-        self = Tensor._make_wrapper_subclass(
+        return Tensor._make_wrapper_subclass(
             cls, like.shape, like.stride(), dtype=like.dtype, device=like.device
         )
-        self.node = node
-        return self
 
     def __init__(self, node: Node) -> None:
-        pass
+        # Not the node itself, as a cycle would keep the tape alive until the next collection.
+        self._recipe = replace(node, value=_NO_VALUE)
 
     def computed(self) -> Tensor:
-        if self.node.value is self:
+        recipe = self._recipe
+        if recipe.value is _NO_VALUE:
             # An ordinary tensor, as the stand-in is, so that views of the two are alike.
             with torch.inference_mode(False), torch.no_grad():
-                self.node.value = self.node.replay(lambda parent: parent.value)
-        return self.node.value
+                recipe.value = recipe.replay(lambda parent: parent.value)
+        return recipe.value
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]

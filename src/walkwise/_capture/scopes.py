@@ -4,10 +4,10 @@ Hooks would tell the module too, but they change the model and slow every call o
 """
 
 import re
-from functools import cache
 from inspect import signature
 from types import FrameType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import nn
@@ -33,8 +33,11 @@ def _is_norm(name: str) -> bool:
     return re.search(r"(?<!Batch)Norm(\dd|ali[sz]ation|Layer)?$", name) is not None
 
 
-@cache
-def _traits(cls: Any) -> tuple[bool, bool, bool, bool, bool]:
+# Weak, as a parametrised module has a class of its own, which holds it.
+_TRAITS: WeakKeyDictionary[type, tuple[bool, ...]] = WeakKeyDictionary()
+
+
+def _traits(cls: Any) -> tuple[bool, ...]:
     passing = issubclass(cls, MessagePassing)
     return (
         passing,
@@ -85,7 +88,9 @@ class Scopes:
 
     def _enter(self, frame: FrameType) -> tuple[Scope, Line | None]:
         (outer, line, _), module = self._climb(frame.f_back), frame.f_locals["self"]
-        passing, hyper, norm, recurrent, scripted = _traits(module.__class__)
+        cls = module.__class__
+        traits = _TRAITS.get(cls) or _TRAITS.setdefault(cls, _traits(cls))
+        passing, hyper, norm, recurrent, scripted = traits
         if scripted:
             # A script has no frames, so any of its operations may be inside any of its modules.
             norm = any(_is_norm(getattr(part, "original_name", "")) for part in module.modules())

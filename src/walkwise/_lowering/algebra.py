@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from walkwise._capture.ownership import claimed
 from walkwise._capture.release import StandIn
 from walkwise._capture.tape import Node
 from walkwise._lowering.draft import How, Move, Signal, Value
@@ -31,6 +32,7 @@ from walkwise._program.operations import (
 )
 
 _MERGE = Merge()
+_claimed = opaque(claimed)
 
 
 @opaque
@@ -102,14 +104,14 @@ class Algebra:
         """Ends the LRP layer that leads to `signal`, whose value is `before`."""
         dims, size = signal.dims, (signal.value.rows, signal.value.width)
 
-        def matrix(tensor: Tensor) -> Tensor:  # The run made these, so they need no copy.
+        def matrix(tensor: Tensor) -> Tensor:
             tensor = tensor.computed() if isinstance(tensor, StandIn) else tensor
             if tensor.shape != size or signal.shape != size or dims[0] != pure(size[0], True):
                 tensor = to_matrix(dims, tensor).expand(size)
-            return tensor if tensor.dtype is self.dtype else tensor.to(self.dtype)
+            return _claimed(tensor) if tensor.dtype is self.dtype else tensor.to(self.dtype)
 
-        before, after = matrix(before), matrix(after)
-        return self.step(Activation(name, before, after), signal)
+        kept = matrix(before)
+        return self.step(Activation(name, kept, kept if after is before else matrix(after)), signal)
 
     def merge(self, signals: Sequence[Signal | None]) -> Signal | None:
         """The sum of signals of one shape."""

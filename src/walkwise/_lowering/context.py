@@ -13,6 +13,7 @@ from walkwise._lowering.algebra import Algebra, layout_of
 from walkwise._lowering.draft import Signal, Value
 from walkwise._lowering.gates import Gate, has_attention, rank_gates
 from walkwise._lowering.layout import Dims, NoRuleError, compact, extent, join, pure, to_matrix
+from walkwise._lowering.opaque import opaque
 from walkwise._lowering.origins import Inputs, Origins
 from walkwise._program.operations import Input
 
@@ -40,6 +41,11 @@ def value_of(argument: Any) -> Any:
     value = argument.value
     # PyG's `Index` and `EdgeIndex` wrap a plain tensor.
     return value if type(value) is Tensor or not hasattr(value, "as_tensor") else value.as_tensor()
+
+
+@opaque
+def _is_smaller(a: Tensor, b: Tensor) -> bool:
+    return a.numel() < b.numel()
 
 
 class _NotYetError(Exception):
@@ -93,7 +99,7 @@ class Lowering(Algebra):
         if type(a) is Node and type(b) is Node and a.trace and b.trace:
             rank_a, rank_b = (int(self._gates.get(node, Gate.NO)) for node in (a, b))
             if rank_a == rank_b != Gate.NO:  # A gate that is spread over a wider one weights it.
-                rank_a, rank_b = b.value.numel(), a.value.numel()
+                rank_a, rank_b = _is_smaller(a.value, b.value), _is_smaller(b.value, a.value)
             if rank_a != rank_b:
                 gate, other = (a, b) if rank_a > rank_b else (b, a)
                 signal = self.signal(other)

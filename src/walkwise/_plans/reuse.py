@@ -48,8 +48,7 @@ def _use_of(
     """None the first time, as many models are explained only once."""
     device = run.features[0].device
     key = (
-        (*paths.values(), *map(type, paths)),
-        frozenset(map(id, run.frozen)),
+        (*paths.values(), *map(id, map(type, paths))),
         run.name,
         form,
         (question.index is None, question.target is None, question.contrast),
@@ -72,7 +71,9 @@ def lowered(run: Run, graph: Graph, question: Question) -> tuple[Program, Explai
     is_small = sizes[0] + sum(edges.index.shape[1] for edges in graph.edge_sets) <= _LARGEST
     is_plain = traced.isdisjoint(map(storage, rest)) and len(set(map(id, rest))) == len(rest)
     form = form_of(graph), sizes[1] == 1
-    use = _use_of(run, form, question, paths) if is_small and is_plain else None
+    # A plan does not see which module makes an operation, and so not whether that is frozen.
+    is_plannable = is_small and is_plain and not run.frozen
+    use = _use_of(run, form, question, paths) if is_plannable else None
     if use is not None and use.credit <= 0:
         use.credit += _FOR_WAITING
         use = None

@@ -167,9 +167,11 @@ class Hop(Rows):
     Attributes:
         edges: ``[entries]``, the user's edge from which each entry was made, or −1; None if
             nothing is known.
+        all_edges: What `edges` was before entries were cut away, if any were.
     """
 
     edges: Tensor | None = None
+    all_edges: Tensor | None = None
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -1,5 +1,6 @@
 """A program: the model's run on one input, as steps over rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -72,6 +73,12 @@ class Program:
         last = self.steps[-1].operation
         assert isinstance(last, Activation)
         return last.after
+
+    def activations(self, at_least: int) -> Iterator[Tensor]:
+        """The values into and out of each activation that has this many elements."""
+        for step in self.steps:
+            if step.rows * step.width >= at_least and isinstance(step.operation, Activation):
+                yield from (step.operation.before, step.operation.after)
 
     def spent(self) -> list[list[int]]:
         """For each step, the earlier ones whose values no later step needs."""

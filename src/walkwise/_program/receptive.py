@@ -82,7 +82,7 @@ def _reached(program: Program) -> tuple[list[Tensor], dict[int, Tensor]]:
 
 def _sparse(sparse: Rows, entries: Tensor, rows_in: Tensor, rows_out: Tensor) -> Rows:
     if isinstance(sparse, Hop) and sparse.edges is not None:
-        sparse = replace(sparse, edges=sparse.edges[entries])
+        sparse = replace(sparse, edges=sparse.edges[entries], all_edges=sparse.edges)
     return replace(
         sparse,
         source=torch.searchsorted(rows_in, sparse.source[entries]),

@@ -62,7 +62,7 @@ def by_edge(prepared: Prepared, shared: SharedMessages, graph: Graph) -> tuple[T
             senders = program.steps[step.sources[0]].owner
             assert senders is not None
             ends = torch.stack([senders[hop.source], step.owner[hop.target]])
-            left = _credit(edges, index, size, ends, hop.edges, _by_entry(hop, arriving, message))
+            left = _credit(edges, index, size, ends, hop, _by_entry(hop, arriving, message))
             stays.index_add_(0, ends[1], left)
         elif step.depth or not program.depth:
             stays.index_add_(0, step.owner, message.dot(value).sum(1))
@@ -84,20 +84,23 @@ def _by_entry(hop: Hop, arriving: Channels, message: Channels) -> Tensor:
 
 
 def _credit(
-    edges: Tensor, index: Tensor, size: int, ends: Tensor, known: Tensor | None, relevance: Tensor
+    edges: Tensor, index: Tensor, size: int, ends: Tensor, hop: Hop, relevance: Tensor
 ) -> Tensor:
     """Adds the relevance of a hop's entries to their edges; returns that of those with none."""
     if not len(edges):
         return relevance
-    if known is not None:
+    # A loop that the model adds beside the user's own is a stay, not that edge again.
+    used = torch.zeros_like(edges, dtype=torch.bool)
+    if (known := hop.edges) is not None:
         named = index[:, known]
         exact = (known >= 0) & ((named == ends).all(0) | (named.flip(0) == ends).all(0))
         edges.index_add_(0, known[exact], relevance[exact])
         relevance = relevance.masked_fill(exact, 0)
-        # A loop that the model adds beside the user's own is a stay, not that edge again.
-        used = torch.zeros_like(edges, dtype=torch.bool).index_fill_(0, known[exact], True)
-    else:
-        used = torch.zeros_like(edges, dtype=torch.bool)
+        if not relevance.any():
+            return relevance
+        if hop.all_edges is not None:
+            used.index_fill_(0, hop.all_edges[hop.all_edges >= 0], True)
+        used.index_fill_(0, known[known >= 0], False).index_fill_(0, known[exact], True)
     # Otherwise go by the two ends, first as given and then reversed; repeated edges share equally.
     pairs, pair_of_edge = (index[0] * size + index[1]).unique(return_inverse=True)
     free = (~used).to(edges.dtype)

@@ -1,0 +1,20 @@
+"""Makes sure that nobody else holds a program's activations, as a hook or the user might."""
+
+from collections.abc import Iterable
+
+from torch import Tensor
+
+from walkwise._capture import release
+from walkwise._capture.memory import is_shared
+
+
+def claimed(tensor: Tensor) -> Tensor:
+    """A copy; or of a large tensor a second view, which must go to `settle` later."""
+    return tensor.detach() if tensor.numel() >= release.LARGE else tensor.clone()
+
+
+def settle(tensors: Iterable[Tensor]) -> None:
+    """Once the tape is gone, copies those whose memory something else still sees."""
+    for tensor in tensors:
+        if is_shared(tensor):
+            tensor.data = tensor.clone()
