@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.extending import register_jitable
+from numba.core.types import unliteral
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -22,9 +22,12 @@ def kernel(function: _F) -> _F:
 
 def inner(function: _F) -> _F:
     """A function that only kernels call. It takes pointers, as arrays have counted references."""
-    # Unlike `njit`, this does not compile it again for each constant that it is given.
-    jitable = register_jitable(error_model="numpy", forceinline=True, _nrt=False)
-    return cast(_F, jitable(function))
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    compiled = njit(error_model="numpy", **options)(function)
+    # Otherwise Numba compiles it again for each constant that it is given.
+    find = compiled.get_call_template
+    compiled.get_call_template = lambda given, named: find(tuple(map(unliteral, given)), named)
+    return cast(_F, compiled)
 
 
 def spliced(function: _F) -> _F:
