@@ -1,5 +1,6 @@
 """The command, the code in the docs, and the benchmark."""
 
+import os
 import re
 import subprocess
 import sys
@@ -78,3 +79,10 @@ def test_the_benchmark_of_scale_runs_without_the_papers_files(monkeypatch, tmp_p
     tables = [name for name in scale.TABLES if name != "large"]  # which starts three processes
     scale.main(["--nodes", "2000", "--molecules", "20", "--rounds", "1", "--only", *tables])
     assert capsys.readouterr().out.count("┏") == len(tables)
+
+
+def test_it_works_with_numba_switched_off():
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    run = [sys.executable, "-c", code + "rel.order(), rel.top_subgraphs(2)"]
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    assert "Relevance over" in subprocess.check_output(run, env=environment, text=True)

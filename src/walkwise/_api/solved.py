@@ -8,6 +8,7 @@ from torch import Tensor
 
 from walkwise._engine.batched import BatchedEngine
 from walkwise._engine.native import whole as native
+from walkwise._engine.native.compiling import AVAILABLE
 from walkwise._engine.native.engine import CompiledEngine
 from walkwise._engine.prepare import prepare
 from walkwise._engine.sets import Engine
@@ -32,7 +33,7 @@ class Solved:
             raise InvalidArgumentError(
                 f"engine='numba' needs the CPU, but the model is on {device}"
             )
-        compiled = engine != "torch" and device.type == "cpu"
+        compiled = engine != "torch" and device.type == "cpu" and AVAILABLE
         self.prepared = native.prepare(program, rule) if compiled else prepare(program, rule)
         self.engine_class = CompiledEngine if compiled else BatchedEngine
         self.engine: Engine = self.engine_class(self.prepared)

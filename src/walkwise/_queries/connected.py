@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from walkwise._engine.native.indexing import group
 from walkwise._engine.sets import Floats, Ints
+from walkwise._queries.grouping import group
 
 Score = Callable[[Ints], Floats]
 

@@ -4,8 +4,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from walkwise._engine.native.indexing import group
 from walkwise._engine.sets import Floats, Ints
+from walkwise._queries.grouping import group
 
 
 @njit(cache=True, nogil=True)

@@ -5,10 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import config, njit
 from numba.core.types import unliteral
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+
+# Test suites switch the compiler off to measure coverage, and pointers do not work without it.
+AVAILABLE = not config.DISABLE_JIT
 
 # Numba checks only the file of the function that it caches, and not those of its callees.
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
@@ -22,6 +25,8 @@ def kernel(function: _F) -> _F:
 
 def inner(function: _F) -> _F:
     """A function that only kernels call. It takes pointers, as arrays have counted references."""
+    if not AVAILABLE:
+        return function
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
     compiled = njit(error_model="numpy", **options)(function)
     # Otherwise Numba compiles it again for each constant that it is given.

@@ -29,14 +29,6 @@ def _sort(keys: Pointer, count: int, size: int, starts: Pointer, old: Pointer, n
     return most  # type: ignore[no-any-return]
 
 
-@kernel
-def group(keys: Ints, size: int) -> Ints:
-    """The start of each key below `size` and the end, and then the entries in order of key."""
-    out = np.empty(size + 1 + keys.shape[0], np.int64)
-    _sort(start(keys), keys.shape[0], size, start(out), ints(0), after(start(out), size + 1))
-    return out
-
-
 @inner
 def _same(first: int, second: int, count: int) -> bool:
     at = count if first == second else 0
