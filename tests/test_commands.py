@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -246,6 +247,45 @@ app(["loud"])
     assert (result.stdout, result.stderr) == (b"\\u03b1 = 0\n", b"from compiled code")
 
 
+@pytest.mark.parametrize(("given", "used"), [(None, "PASSIVE 1000"), ("ACTIVE", "ACTIVE None")])
+def test_only_the_command_line_lets_waiting_threads_sleep(given, used):
+    code = """
+import os, sys
+from walkwise._cli.main import app
+
+show = lambda: print(*map(os.getenv, ["OMP_WAIT_POLICY", "GOMP_SPINCOUNT"]), "torch" in sys.modules)
+show()
+app.command("show")(show)
+app(["show"])
+"""
+    env = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    env |= {"OMP_WAIT_POLICY": given} if given else {}
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, env=env, text=True)
+    assert result.stdout.splitlines() == [f"{given} None False", f"{used} False"]
+
+
+@pytest.mark.parametrize("flags", ["--size 3", "--size 5 --alpha 0.5 --target 1"])
+def test_the_report_opens_on_the_set_that_is_printed_first(flags):
+    first = record(f"explain {ACID} {flags} --report a.html")["subgraphs"][0]["nodes"]
+    page = Path("a.html").read_text("utf-8")
+    data = json.loads(re.search(r'id="data".*?>(.*?)</script>', page)[1])
+    assert data["opening"] == sorted(first)
+    assert data["opening"] in data["sets"]
+
+
+def test_titles_name_the_graph_and_the_target(monkeypatch):
+    titles, draw = [], ww.plot.molecule
+
+    def noted(*arguments, title, **options):
+        titles.append(title)
+        return draw(*arguments, title=title, **options)
+
+    monkeypatch.setattr(ww.plot, "molecule", noted)
+    run(f"explain {ACID} --target 2 --picture a.svg --report a.html")
+    assert titles == ["[bold]acid: target 2"]
+    assert "<h1>[bold]acid: target 2</h1>" in Path("a.html").read_text("utf-8")
+
+
 def test_check_accounts_for_what_biases_absorb():
     line = "check mols.csv --model models.py:model --rule gradient"
     found = record(line)
@@ -269,7 +309,8 @@ def test_evaluate_gives_the_librarys_sweep(models):
         assert [np.mean(graph[curve]) for graph in found["graphs"]] == near(at_best)
     assert "line 4" in result.stderr
     assert Path("sweep.png").read_bytes().startswith(b"\x89PNG")
-    assert "over 2 graphs" in run(f"{line} --max-nodes 5").stdout
+    assert "over 2 graphs" in run(f"{line} --max-nodes 5 --picture sweep.svg").stdout
+    assert Path("sweep.svg").read_text("utf-8").count(">random order<") == 2
     assert len(record(f"{line} --sample 1 --seed 1")["graphs"]) == 1
 
 
@@ -287,6 +328,7 @@ def test_evaluate_cuts_out_a_nodes_neighbourhood(models):
         ("explain mols.csv --model models.py:model", "choose one with --graph"),
         ("explain --model models.py:model", "either DATA"),
         ("explain --model models.py:model --smiles C1CC", "C1CC"),
+        (f"explain {ACID} --model nope", "there is no file or folder nope"),
         (f"explain {ACID} --graph bad", "line 4"),
         (f"explain {ACID} --nodes 11", "numbered 0 to 10"),
         (f"explain {ACID} --nodes ,", "names no node"),

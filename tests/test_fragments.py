@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from html.parser import HTMLParser
 from itertools import combinations
 from pathlib import Path
+from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -23,7 +24,7 @@ from typer.testing import CliRunner
 import walkwise as ww
 from benchmarks import library, paper
 from walkwise._cli.main import app
-from walkwise._fragments import study, subgraphs, summary
+from walkwise._fragments import leaders, study, subgraphs, summary
 from walkwise._fragments.groups import GROUPS
 from walkwise._fragments.molecules import Discovered
 from walkwise._io.items import Item
@@ -33,7 +34,7 @@ from walkwise.batch._folder import Folder
 ROOT = Path(__file__).resolve().parents[1]
 MODELS = """
 import torch
-from torch_geometric.nn import GIN, global_add_pool
+from torch_geometric.nn import GIN, SimpleConv, global_add_pool
 from benchmarks.library import MoleculeGIN
 
 def seeded(model):
@@ -46,6 +47,16 @@ class Plain(GIN):
     def forward(self, x, edge_index, batch):
         return global_add_pool(super().forward(x, edge_index), batch)
 
+class ForCarbon(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.elements, self.conv = torch.nn.Embedding(119, 1), SimpleConv(combine_root="sum")
+        self.elements.weight.data.fill_(-3)[6] = 1
+
+    def forward(self, x, edge_index, batch):
+        return global_add_pool(self.conv(self.elements(x[:, 0]), edge_index), batch)
+
+signed = ForCarbon()
 one, two, three = (seeded(MoleculeGIN(8, outputs)) for outputs in (1, 2, 3))
 plain = seeded(Plain(2, 8, 2, 1))
 """
@@ -261,6 +272,39 @@ def test_a_users_text_stays_text_and_skipped_rows_are_listed():
     result = invoke("--smarts", "CO", data="b.csv", out="out.csv")
     assert "line 3" in result.stderr
     assert pd.read_csv("out.csv")["examples"][0].startswith(("'=", "'@"))
+
+
+def test_the_terminal_and_the_page_keep_the_signs_apart(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    flags, model = ("--rule", "gradient", "--parts", "parts"), "models.py:signed"
+    found = {row["fragment"]: row for row in fragments(*flags, model=model)["fragments"]}
+    _, *tables, _ = invoke(*flags, model=model, out="out.html").stdout.split("\n\n")
+    for sign, verb, table in zip((1, -1), ("Raises", "Lowers"), tables, strict=True):
+        header, *lines = (re.split(r"  +", line.strip()) for line in table.splitlines())
+        assert header[:4] == [f"{verb} it", "molecules", "effect", "95% interval"]
+        rows = [found[line[0]] for line in lines]
+        scores = [sign * row["score"] for row in rows]
+        assert scores == sorted(scores, reverse=True)
+        assert scores[-1] > 0
+        assert lines[0][3] == "{effect_low:+.3g} to {effect_high:+.3g}".format(**rows[0])
+    bar = r'<rect x="(\S+)%" y="2" width="(\S+)%".*\n.*"zero" x1="(\S+)%"'
+    bars = np.array(re.findall(bar, Path("out.html").read_text("utf-8")), float)
+    assert set(bars[:, 2]) == {0, 100}
+    for left, width, zero in bars:
+        assert left + width * (zero == 100) == pytest.approx(zero, abs=0.11)
+    assert "Wrote 1 fragment to" in invoke("--smarts", "C").stdout
+
+
+@pytest.mark.parametrize(("score", "names"), [(-0.6, ["acid"]), (-0.4, ["*C(=O)O", "acid"])])
+def test_a_group_stands_for_its_special_case_unless_that_is_far_stronger(monkeypatch, score, names):
+    piece = SimpleNamespace(name="*C(=O)O", score=-1, size=3, matches=1)
+    group = SimpleNamespace(name="acid", score=score, size=3, matches=3)
+    atoms = [frozenset({1, 2, 3})]
+    monkeypatch.setattr(leaders, "_places", lambda *_: [{0: atoms}, dict.fromkeys(range(3), atoms)])
+    run = SimpleNamespace(
+        fragments=[group, piece], given=False, result=SimpleNamespace(folder=None)
+    )
+    assert [leader.fragment.name for leader in leaders.leaders(run, -1, 5)] == names
 
 
 def test_other_graphs_keep_their_node_names_and_a_hub_is_skipped(monkeypatch):

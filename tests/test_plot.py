@@ -201,6 +201,19 @@ def test_each_atom_lies_on_the_colour_of_its_node(smiles, tmp_path):
     assert picture._repr_svg_().startswith("<svg")
 
 
+def test_a_molecule_has_its_title_above_it_and_prints_nothing(tmp_path, capfd):
+    rel, images = explained.molecule("CCO"), []
+    for title in (None, "β-café: class 1", "beta-cafe: class 1"):
+        plot.save(plot.molecule(rel, "CCO", nodes=[0], title=title), tmp_path / "a.png")
+        images.append(imread(tmp_path / "a.png")[..., :3])
+    plain, titled, spelled = images
+    header = len(titled) - len(plain)
+    assert titled[:header].min() < 0.3
+    assert np.abs(titled[header:] - plain).mean() < 1e-3
+    assert np.array_equal(titled, spelled)
+    assert capfd.readouterr() == ("", "")
+
+
 def test_hydrogens_are_drawn_if_they_are_nodes():
     assert "atom-5" in plot.molecule(explained.molecule("CO", with_hydrogen=True), "CO")
 
@@ -219,6 +232,9 @@ def test_the_charts_hold_the_librarys_numbers():
     for axes, metric in zip(plot.sweep(sweep).axes, sweep.scores, strict=True):
         assert axes.lines[0].get_ydata() == pytest.approx(sweep.mean(metric)[[1, 2, 0]].tolist())
         assert axes.lines[1].get_xdata() == [sweep.best(metric)]
+    assert plot.sweep(sweep, random={"aupc": 0.25}).axes[1].lines[2].get_ydata() == [0.25, 0.25]
+    with pytest.raises(ww.InvalidArgumentError, match="random must be"):
+        plot.sweep(sweep, random={"area": 1})
 
 
 def test_saving(tmp_path):
@@ -252,6 +268,7 @@ def batch():
         (lambda rel, path: plot.report(rel, path, mol="C", tokens="a"), "mol or tokens"),
         (lambda rel, path: plot.report(rel, path, sets={"far": [6]}), "node 6 in set 'far'"),
         (lambda rel, path: plot.report(rel, path, sets=[0, 1]), "in set 0 must be an iterable"),
+        (lambda rel, path: plot.report(rel, path, size=0), "size must be"),
         (lambda rel, path: plot.report(rel, path, alpha=2), "alpha must be"),
         (lambda rel, path: plot.report(rel, path / "a.html"), "there is no folder"),
         (lambda rel, _: plot.sentence(rel, "abcdef"), "tokens must be a list"),
@@ -302,6 +319,6 @@ def test_the_code_in_the_docs_runs_and_every_name_is_there(monkeypatch, tmp_path
     page = PAGE.read_text("utf-8")
     code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     exec(compile(code, PAGE.name, "exec"), {})
-    named = set(re.findall(r'"(\w+\.(?:png|svg|pdf|html))"', code))
+    named = set(re.findall(r'"(\w+\.(?:png|svg|pdf|html|npz))"', code))
     assert {path.name for path in tmp_path.iterdir()} == named > {"report.html"}
     assert all(re.search(rf"`(ww\.plot\.)?{name}\b", page) for name in plot.__all__)

@@ -1,5 +1,6 @@
 """The report in a real browser: the number on the page must be the library's."""
 
+import base64
 import os
 import shutil
 
@@ -119,7 +120,7 @@ def test_it_opens_on_the_first_set_and_lists_the_top_subgraphs_and_walks(opened)
     page = opened(rel, sets={"head": [0, 1], "none": []}, alpha=0.125)
     assert_shows(page, rel.subgraph([0, 1], 0.125))
     assert page.inner_text("pre") == repr(rel)
-    best = rel.top_subgraphs(3, 1).nodes[0].tolist()
+    best = rel.top_subgraphs(3, 1, alpha=0.125).nodes[0].tolist()
     page.locator(".set").nth(2).click()
     assert checked(page) == best
     assert_shows(page, rel.subgraph(best, 0.125), '[aria-pressed="true"] output')
@@ -127,6 +128,29 @@ def test_it_opens_on_the_first_set_and_lists_the_top_subgraphs_and_walks(opened)
     assert not page.locator(".trail").nth(1).is_visible()
     page.get_by_label(" → ".join(map(str, second))).check()
     assert page.locator(".trail").nth(1).is_visible()
+
+
+def test_top_subgraphs_keep_the_sign_of_their_heading_as_the_slider_moves(opened):
+    rel = explained.pooled(12)
+    page = opened(rel, sets=[[0, 1]], nodes=[4, 5], alpha=0.3, size=2)
+    assert checked(page) == [4, 5]
+    page.fill("#alpha", "1")
+    assert_shows(page, rel.subgraph([0, 1], 1), ".set output >> nth=0")
+    for word, by in (("for", "positive"), ("against", "negative")):
+        best = float(rel.top_subgraphs(2, 1, by, 0.3).relevance[0])
+        assert (best > 0) == (by == "positive")
+        assert_shows(page, best, f'h2:text-is("Top subgraphs {word}, at α = 0.3") + .set output')
+
+
+def test_a_comma_in_a_list_is_quoted(opened):
+    page = opened(explained.pooled(), tokens=["a", ",", "b", "c", "d", "e"], sets=[[0, 1, 2]])
+    assert page.inner_text("#members") == page.inner_text(".set span") == 'a, ",", b'
+
+
+def test_a_molecules_atoms_have_their_numbers(opened):
+    page = opened(explained.molecule("CCO"), mol="CCO")
+    skeleton = base64.b64decode(page.get_attribute("image", "href").partition(",")[2])
+    assert skeleton.count(b"class='note'") == 3
 
 
 def test_the_keyboard_is_enough(opened):

@@ -73,6 +73,13 @@ def test_the_tutorial_for_nodes(follow):
     assert "acct-007" in Path("acct-200.html").read_text("utf-8")
 
 
+def test_the_example_of_a_sentence(follow):
+    _, (_, printed) = follow("pictures.md")
+    assert re.search(r"class 1\n.*\n +\+\S+ +very, good", printed, re.S)
+    assert "good" in Path("sentence.html").read_text("utf-8")
+    assert Path("sentence.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_the_tutorial_for_pyg(follow):
     names, _ = follow("pyg.md")
     assert names["rel"].total == pytest.approx(names["rel"].output, rel=1e-4)

@@ -13,7 +13,7 @@ from walkwise._api.relevance import Relevance
 from walkwise._cli.nodes import Nodes
 from walkwise._cli.options import Question
 from walkwise._cli.parsing import class_names, parse_output, parse_rule, parse_target
-from walkwise._drawing.names import printable
+from walkwise._drawing.names import printable, shortened
 from walkwise._errors import InvalidArgumentError
 from walkwise._io.casts import cast, first_that_fits, number_like
 from walkwise._io.items import Item
@@ -101,5 +101,7 @@ class Subject:
             parts.append(f"node {self.nodes.listed([self.index])}")
         if record["class"] is not None:
             parts.append(f"class {record['class']}")
-        name = f"Graph {item.index}" if item.name == str(item.index) else item.name
+        elif record["target"] is not None:
+            parts.append(f"target {record['target']}")
+        name = f"Graph {item.index}" if item.name == str(item.index) else shortened(item.name, 80)
         return printable(f"{name}: {', '.join(parts)}" if parts else name)

@@ -50,7 +50,7 @@ def evaluate(
     from walkwise._cli.asking import Asking, Subject
 
     values = checked_alphas(parse_alphas(alphas))
-    source = data.open()
+    network, source = model.load(data.open())
     if data.graph is None and question.index is None:
         items, _ = graphs.read_all(source, graphs.drawn(source, sample, seed))
     else:
@@ -58,7 +58,7 @@ def evaluate(
     if curves is not None and len(items) > 1:
         raise InvalidArgumentError("--curves draws one graph; choose it with --graph")
     subjects = [Subject(item, question.index, None) for item in items]
-    scores = scoring.score(Asking(model.load(), question), subjects, values, max_nodes, seed)
+    scores = scoring.score(Asking(network, question), subjects, values, max_nodes, seed)
     for path, write in ((out, scores.write), (picture, scores.draw), (curves, scores.draw_curves)):
         if path is not None:
             write(path)

@@ -63,9 +63,10 @@ def explain(
     from walkwise._cli.graphs import one_graph
 
     checked_alpha(alpha)
-    subject = Subject(one_graph(data.open(), data.graph), question.index, link)
+    network, source = model.load(data.open())
+    subject = Subject(one_graph(source, data.graph), question.index, link)
     sets = findings.chosen_sets(subject, nodes or [], smarts or [])
-    asking = Asking(model.load(), question)
+    asking = Asking(network, question)
     rel = asking.one(library.explain, subject.item, subject.index, subject.link)
     record = subject.record(rel, asking.classes)
     if nodes or smarts:
@@ -79,7 +80,7 @@ def explain(
         findings.write_picture(picture, rel, subject, record)
         note(f"Wrote {picture}")
     if report is not None:
-        findings.write_report(report, rel, subject, title, sets, alpha)
+        findings.write_report(report, rel, subject, record, sets, alpha, size)
         note(f"Wrote {report}")
     return Answer(record, [title, repr(rel), *findings.tables(record, subject, alpha)])
 
@@ -91,9 +92,9 @@ def check(data: Graphs, model: Model, question: Question, link: Link = None) -> 
     from walkwise._cli.asking import Asking, Subject
     from walkwise._cli.graphs import first_graph, one_graph
 
-    source = data.open()
+    network, source = model.load(data.open())
     item = first_graph(source) if data.graph is None else one_graph(source, data.graph)
-    subject, asking = Subject(item, question.index, link), Asking(model.load(), question)
+    subject, asking = Subject(item, question.index, link), Asking(network, question)
     with redirect_stdout(io.StringIO()):  # It prints the report that it returns.
         report = asking.one(library.check, item, subject.index, subject.link)
     record = subject.record(report.relevance, asking.classes) | {

@@ -102,7 +102,7 @@ def write_picture(path: Path, rel: Relevance, subject: Subject, record: Record) 
     marked = {key: row[key] for row in record["subgraphs"][:1] for key in ("nodes", "alpha")}
     picture: Any
     if item.mol is not None:
-        picture = plot.molecule(rel, item.mol, numbered=True, **marked)
+        picture = plot.molecule(rel, item.mol, numbered=True, title=title, **marked)
     elif item.sentence and item.node_names is not None:
         picture = plot.sentence(rel, item.node_names, title=title, **marked)
     else:
@@ -112,8 +112,15 @@ def write_picture(path: Path, rel: Relevance, subject: Subject, record: Record) 
 
 
 def write_report(
-    path: Path, rel: Relevance, subject: Subject, title: str, sets: list[Chosen], alpha: float
+    path: Path,
+    rel: Relevance,
+    subject: Subject,
+    record: Record,
+    sets: list[Chosen],
+    alpha: float,
+    size: int,
 ) -> None:
+    """It opens on the first set, which the picture marks."""
     from walkwise import plot
 
     item = subject.item
@@ -123,4 +130,6 @@ def write_report(
     }
     called: dict[str, Any] = {"tokens" if item.sentence else "names": item.node_names}
     called |= {"mol": item.mol, "labels": item.node_labels}
-    plot.report(rel, path, sets=named, alpha=alpha, title=title, **called)
+    first = next((row["nodes"] for row in record["subgraphs"]), None)
+    title = subject.title(record)
+    plot.report(rel, path, sets=named, nodes=first, alpha=alpha, size=size, title=title, **called)

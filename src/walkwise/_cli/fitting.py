@@ -132,6 +132,8 @@ def _untrained(examples: Examples, training: Tensor, settings: Settings) -> Netw
             # Indicators stay 0 and 1, and a count keeps its 0, which can take no relevance.
             encoder.mean.copy_(x.mean(0) * (amounts & (x != 0).all(0)))
             encoder.deviation[amounts] = x.std(0)[amounts]
+            # No gradient reaches a column of zeros, so its random weights would stay.
+            encoder.linear.weight[:, (x == 0).all(0)] = 0
     return network
 
 

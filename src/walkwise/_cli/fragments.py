@@ -1,5 +1,6 @@
 """`walkwise fragments`: which fragments drive the predictions across a data set."""
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -19,6 +20,7 @@ from walkwise._extras import require
 if TYPE_CHECKING:
     from walkwise._fragments.leaders import Leader
     from walkwise._fragments.study import Study
+    from walkwise._fragments.summary import Fragment
 
 _SUFFIXES = ".csv", ".parquet", ".html"
 _PRINTED, _LEADERS = 6, 10  # of each sign
@@ -100,7 +102,7 @@ def fragments(
     options = {"rule": parse_rule(rule), "contrast": contrast, "output": parse_output(output)}
     source = data.open()
     find = studies.finder(source, smarts or (), size)
-    network = model.load()
+    network, source = model.load(source)
     classes = class_names(network)
     options |= {"target": parse_target(target, classes), "edge_features": edge_features}
     explainer = studies.with_target(network, source, options)
@@ -147,21 +149,32 @@ def _check_out(out: Path, data: DataSet) -> None:
 def _text(
     study: "Study", best: dict[int, list["Leader"]], explained: str, out: Path
 ) -> list[RenderableType]:
-    shown = study.fragments
+    graphs, count = study.result.graphs, len(study.fragments)
+    things = study.things[:-1] if graphs == 1 else study.things
+    text: list[RenderableType] = [f"Mean relevance for {explained}, in {graphs:,} {things}"]
+    if study.given:
+        text += ["", _table("fragment", study.fragments, study.things)]
+    else:
+        for sign, verb, side in ((1, "Raises", "above"), (-1, "Lowers", "below")):
+            shown = [leader.fragment for leader in best[sign][:_PRINTED]]
+            none = f"{verb} it: no fragment's interval lies {side} zero."
+            text += ["", _table(f"{verb} it", shown, study.things) if shown else none]
+    node = "atom" if study.source.molecules else "node"
+    text += ["", f"The effect lies halfway between inside and touching, for each {node}."]
     if not study.given:
-        shown = [leader.fragment for leader in best[1][:_PRINTED] + best[-1][:_PRINTED][::-1]]
+        text.append("The order favours an effect that is large, firm and frequent.")
+    return [*text, f"Wrote {count:,} fragment{'s' * (count != 1)} to {out}"]
+
+
+def _table(heading: str, shown: Sequence["Fragment"], things: str) -> Table:
     table = Table(box=None, pad_edge=False)
-    table.add_column("fragment", overflow="fold")
-    for name in (study.things, "inside", "95% interval", "touching", "effect"):
+    table.add_column(heading, overflow="fold")
+    for name in (things, "effect", "95% interval", "inside", "touching"):
         table.add_column(name, justify="right", no_wrap=True)
     for fragment in shown:
-        mean, low, high = fragment.inside
-        others = (f"{one.mean:+.3g}" for one in (fragment.touching, fragment.effect))
+        mean, low, high = fragment.effect
+        others = (f"{one.mean:+.3g}" for one in (fragment.inside, fragment.touching))
         cells = f"{mean:+.3g}", f"{low:+.3g} to {high:+.3g}", *others
         known = ("" if "nan" in cell else cell for cell in cells)
         table.add_row(fragment.name, f"{fragment.molecules:,}", *known)
-    return [
-        f"Mean relevance for {explained}, in {study.result.graphs:,} {study.things}",
-        table if shown else "No fragment's interval excludes zero.",
-        f"Wrote {len(study.fragments):,} fragments to {out}",
-    ]
+    return table

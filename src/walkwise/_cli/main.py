@@ -1,6 +1,7 @@
 """The commands and their options. Each imports torch only when it runs, so that help is quick."""
 
 import io
+import os
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -33,6 +34,12 @@ def main(
     ] = False,
 ) -> None:
     """Exact walk and subgraph relevance for PyTorch Geometric models."""
+    # Threads that spin while they wait starve each other once another job shares the cores.
+    # Sleeping at once makes training three times slower, so GNU's OpenMP still spins briefly.
+    # It reads both as torch loads it.
+    if "torch" not in sys.modules and "OMP_WAIT_POLICY" not in os.environ:
+        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     # A file that Windows redirects to may have no α, nor the letters of a user's names.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from functools import cached_property
 
 from walkwise._cli.parsing import whole_number
-from walkwise._drawing.names import Names
+from walkwise._drawing.names import Names, quoted
 from walkwise._errors import InvalidArgumentError
 from walkwise._io.items import Item
 
@@ -33,7 +33,7 @@ class Nodes:
     def _shown(self, node: int) -> str:
         """For a terminal. A name that several nodes share gets the id beside it."""
         name, is_shared = self._names.of(node), len(self._ids.get(self.name(node), ())) > 1
-        return (f'"{name}"' if "," in name else name) + f" (id:{node})" * is_shared
+        return quoted(name) + f" (id:{node})" * is_shared
 
     @cached_property
     def _ids(self) -> dict[str, list[int]]:

@@ -113,10 +113,13 @@ class Model:
         _model("Load a whole pickled model, which can run any code.", None, "--allow-pickle"),
     ] = False
 
-    def load(self) -> "nn.Module":
+    def load(self, source: "Source") -> "tuple[nn.Module, Source]":
+        """The model, and the source with its features in the order that the model takes."""
+        from walkwise._io.features import matched
         from walkwise._io.models import load_model
 
-        return load_model(self.model, self.weights, allow_pickle=self.allow_pickle)
+        model = load_model(self.model, self.weights, allow_pickle=self.allow_pickle)
+        return model, matched(source, model)
 
 
 Target = Annotated[

@@ -93,7 +93,8 @@ class Scores:
     def draw(self, path: Path) -> None:
         from walkwise import plot
 
-        plot.save(plot.sweep(self.sweep), path)
+        chance = {metric: self._chance(metric) for metric in METRICS}
+        plot.save(plot.sweep(self.sweep, random=chance), path)
 
     def draw_curves(self, path: Path) -> None:
         from walkwise import plot

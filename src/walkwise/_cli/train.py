@@ -36,6 +36,7 @@ def train(
     from walkwise._cli.fitting import Examples, Settings, fit
     from walkwise._cli.graphs import read_all
     from walkwise._cli.trained import check_folder, save_folder
+    from walkwise._io.features import stored
 
     check_folder(out)
     source = data.open(labels=True)
@@ -45,6 +46,7 @@ def train(
     examples = Examples([item.data for item in items], source.classes())
     settings = Settings(arch.value, layers, hidden, epochs, seed)
     network = fit(examples, settings, lambda steps: tracked(steps, "Training", len(steps)))
+    network.walkwise_info |= stored(source.features, examples.x)
     save_folder(network, out)
     info = network.walkwise_info
     if info["offset"]:

@@ -25,6 +25,7 @@ class Panel:
         zero: Draw the line y = 0.
         counts: x is a whole number.
         best: A point to ring, and its name in the legend.
+        level: A name, and the y of a dashed line to compare with.
     """
 
     title: str
@@ -34,12 +35,13 @@ class Panel:
     zero: bool = True
     counts: bool = False
     best: tuple[str, float, float] | None = None
+    level: tuple[str, float] | None = None
 
 
 def chart(panels: Sequence[Panel]) -> Figure:
     columns = min(2, len(panels))
     rows = -(-len(panels) // columns)
-    legend = 0.19 * max(len(panel.series) + bool(panel.best) for panel in panels)
+    legend = 0.19 * max(len(p.series) + bool(p.best) + bool(p.level) for p in panels)
     size = 1.6 + 3.9 * columns, (3.2 + legend) * rows
     picture = Figure(figsize=size, dpi=110, facecolor="white")
     picture.set_layout_engine("constrained", w_pad=0.12, h_pad=0.1)
@@ -54,6 +56,9 @@ def chart(panels: Sequence[Panel]) -> Figure:
         if panel.best:
             lines += axes.plot(*panel.best[1:], "o", ms=11, mfc="none", mec=scale.INK, mew=1.4)
             names.append(panel.best[0])
+        if panel.level:
+            lines.append(axes.axhline(panel.level[1], color=scale.MUTED, linestyle="--"))
+            names.append(panel.level[0])
         if panel.zero:
             axes.axhline(0, color=scale.MUTED, linewidth=0.7, zorder=1)
         if panel.counts:

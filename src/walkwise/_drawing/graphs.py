@@ -49,7 +49,7 @@ def graph_stage(scene: Scene) -> Stage:
 def molecule_stage(scene: Scene, mol: Any) -> Stage:
     from walkwise._drawing.molecules import Depiction
 
-    shown = Depiction(mol)
+    shown = Depiction(mol, numbered=True)  # The lists call an atom by its element and its id.
     radius, centres = 0.3 * shown.bond, shown.centres
     shapes = [Shape(n, stage.polygon(centres[n], radius), centres[n]) for n in scene.drawn]
     bonds = [(bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in mol.GetBonds()]

@@ -1,11 +1,14 @@
 """Molecules, drawn by RDKit over a disc for each atom."""
 
+import textwrap
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from walkwise._drawing import scale
+from walkwise._drawing.names import printable, shortened
 from walkwise._errors import InvalidArgumentError
 from walkwise._extras import require
 
@@ -21,17 +24,22 @@ Size = tuple[int, int]
 _BOND = 1.5  # in RDKit's coordinates
 _LONGEST_BOND, _LEGEND, _LINE = 46, 60, 18  # in pixels
 _DISC, _HALO = 0.34, 0.5  # in bonds
+_TITLE_WIDTH = 36  # in characters, for the narrowest picture
+# RDKit's −1 for no maximum makes it complain on standard error whenever a size is set.
+_LARGEST_FONT = 1000
 
 
 class Depiction:
-    """A molecule fitted into `size` pixels.
+    """A molecule fitted into `size` pixels, of which the top `header` stay free.
 
     Attributes:
         centres: ``[atoms, 2]``, from the top left corner.
         bond: The length of a bond.
     """
 
-    def __init__(self, mol: Any, size: Size | None = None, *, numbered: bool = False) -> None:
+    def __init__(
+        self, mol: Any, size: Size | None = None, *, numbered: bool = False, header: int = 0
+    ) -> None:
         flat = Chem.Mol(mol)
         flat.UpdatePropertyCache(strict=False)
         rdDepictor.Compute2DCoords(flat)
@@ -43,10 +51,11 @@ class Depiction:
         zoom = _LONGEST_BOND / _BOND
         if size is None:
             width, height = np.ceil((high - low) * zoom).clip((320, 0), 1600).astype(int).tolist()
-            size = width, height
+            size = width, height + header
         self.size, self._numbered = size, numbered
-        self.bond = _BOND * min(zoom, *(np.array(size) / (high - low)).tolist())
-        self._middle = (low + high) / 2
+        room = np.array(size) - [0, header]
+        self.bond = _BOND * min(zoom, *(room / (high - low)).tolist())
+        self._middle = (low + high + [0, header * _BOND / self.bond]) / 2
         self.centres = np.array(size) / 2 + (points - self._middle) * [1, -1] * self.bond / _BOND
 
     def skeleton(self) -> str:
@@ -61,7 +70,8 @@ class Depiction:
         options.clearBackground = options.prepareMolsBeforeDrawing = False
         options.addAtomIndices, options.padding = self._numbered, 0
         options.bondLineWidth = zoom * float(np.clip(self.bond / 26, 0.8, 1.8))
-        options.baseFontSize, options.maxFontSize, options.annotationFontScale = 0.55, -1, 0.6
+        options.baseFontSize, options.annotationFontScale = 0.55, 0.6
+        options.maxFontSize = _LARGEST_FONT
         half = np.array(self.size) / 2 * _BOND / self.bond
         corners = Point2D(*self._middle - half), Point2D(*self._middle + half)
         drawer.SetScale(zoom * self.size[0], zoom * self.size[1], *corners)
@@ -108,6 +118,7 @@ def _painted(
     legend: bool = True,
     numbered: bool = False,
     note: str = "",
+    title: str = "",
     zoom: int = 1,
 ) -> Any:
     """Draws on a new drawer of the class `canvas`.
@@ -124,7 +135,9 @@ def _painted(
             f"there are {len(values)} values for a molecule of {mol.GetNumAtoms()} atoms"
         )
     footer = (_LEGEND + _LINE * bool(note)) if legend and values is not None else 0
-    shown = Depiction(mol, size and (size[0], size[1] - footer), numbered=numbered)
+    heading = textwrap.wrap(_ascii(shortened(printable(title), 200)), _TITLE_WIDTH)
+    header = _LINE * len(heading) + 8 * bool(heading)
+    shown = Depiction(mol, size and (size[0], size[1] - footer), numbered=numbered, header=header)
     width, height = shown.size
     drawer = canvas(*(zoom * side for side in (width, height + footer, width, height)))
     pen = _Pen(drawer, zoom)
@@ -140,6 +153,8 @@ def _painted(
         for centre, value in zip(shown.centres, values, strict=True):
             pen.disc(centre, _DISC * shown.bond, scale.fill(float(value), limit))
     shown.draw(drawer, zoom)
+    for at, line in enumerate(heading):
+        pen.text((width / 2, _LINE * (at + 1)), line, 14, scale.INK)
     if footer and limit:
         _legend(pen, width / 2, height, limit, note)
     return drawer
@@ -155,6 +170,22 @@ def _legend(pen: "_Pen", middle: float, top: float, limit: float, note: str) -> 
         pen.text((middle + side * half, top + 42), scale.signed(side * limit))
     if note:
         pen.text((middle, top + _LEGEND + 2), note)
+
+
+def _ascii(text: str) -> str:
+    """RDKit writes nothing else. Accents are dropped, and Greek letters spelled out."""
+
+    def spelled(character: str) -> str:
+        name = unicodedata.name(character, "")
+        if character.isascii() or unicodedata.combining(character):
+            return character * character.isascii()
+        if name.startswith("GREEK") and "LETTER" in name:
+            return name.split()[-1].lower()
+        if character == "−" or unicodedata.category(character) == "Pd":
+            return "-"
+        return "'" if "PRIME" in name or "QUOTATION" in name else "?"
+
+    return "".join(map(spelled, unicodedata.normalize("NFKD", text)))
 
 
 class _Pen:
@@ -186,8 +217,9 @@ class _Pen:
         corners = start + side, end + side, end - side, start - side
         self._drawer.DrawPolygon(list(map(self._at, corners)), True)
 
-    def text(self, centre: Sequence[float], text: str) -> None:
-        self._dip(scale.MUTED)
-        self._drawer.SetFontSize(13 * self._zoom)
-        text = text.replace("−", "-").replace("α", "alpha")  # RDKit writes only ASCII
-        self._drawer.DrawString(text, self._at(centre), 0, True)
+    def text(
+        self, centre: Sequence[float], text: str, size: int = 13, colour: str = scale.MUTED
+    ) -> None:
+        self._dip(colour)
+        self._drawer.SetFontSize(size * self._zoom)
+        self._drawer.DrawString(_ascii(text), self._at(centre), 0, True)

@@ -18,6 +18,11 @@ def shortened(text: str, length: int = 22) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def quoted(name: str) -> str:
+    """For a list, where a bare comma would read as a separator."""
+    return f'"{name}"' if "," in name else name
+
+
 def text_width(text: str, size: float) -> float:
     """An estimate, as the font of a page is the reader's."""
 
@@ -70,9 +75,12 @@ class Names:
         prefix = f"{kind} " if kind else label if _is_symbol(label) else ""
         return self._given(self.names, node) or f"{prefix}{number}"
 
+    def brief(self, node: int) -> str:
+        return quoted(shortened(self.of(node)))
+
     def listed(self, nodes: Sequence[int], most: int = 8) -> str:
         more = f" and {len(nodes) - most:,} more" if len(nodes) > most else ""
-        return ", ".join(shortened(self.of(node)) for node in nodes[:most]) + more or "no nodes"
+        return ", ".join(map(self.brief, nodes[:most])) + more or "no nodes"
 
     def in_full(self, node: int) -> str:
         """With the type, the id and the label."""

@@ -15,10 +15,15 @@ if TYPE_CHECKING:
 
 
 class Offer(NamedTuple):
-    """A list of named sets for the reader to pick from."""
+    """A list of named sets for the reader to pick from.
+
+    Attributes:
+        fixed: The heading holds only at the opening α, so the values ignore the slider.
+    """
 
     heading: str
     sets: list[tuple[str, list[int]]]
+    fixed: bool = False
 
 
 def _points(points: Floats) -> str:

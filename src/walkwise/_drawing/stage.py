@@ -9,7 +9,6 @@ from itertools import pairwise
 import numpy as np
 
 from walkwise._drawing import scale
-from walkwise._drawing.names import shortened
 from walkwise._drawing.scene import Floats, Scene
 
 HALO, CAPTION = 5.0, 8.5
@@ -126,7 +125,7 @@ def trails(scene: Scene, arrows: list[list[Line]]) -> list[Trail]:
             scale.stroke(walk.relevance),
             0.9 + 1.1 * abs(walk.relevance) / strongest,
             _DASHES[rank % len(_DASHES)],
-            " → ".join(shortened(scene.names.of(node)) for node in walk.nodes),
+            " → ".join(map(scene.names.brief, walk.nodes)),
             walk.relevance,
         )
         for rank, (walk, lines) in enumerate(zip(scene.walks, arrows, strict=True))

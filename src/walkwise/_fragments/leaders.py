@@ -12,6 +12,7 @@ from walkwise.batch._folder import tables
 _CANDIDATES = 60  # of each sign
 _SAMPLE = 8  # parts
 _OVERLAP, _MOSTLY = 0.5, 0.7  # of the larger one's nodes; of the matches, or the score
+_GENERAL = 0.5  # of the score; a special case that is twice as strong is a finding of its own
 
 Places = dict[int, list[frozenset[int]]]  # the matches in each row
 
@@ -46,11 +47,12 @@ def leaders(study: Study, sign: int, count: int) -> list[Leader]:
 
 
 def _takes_over(new: Fragment, places: Places, old: Fragment, taken: Places) -> bool:
-    """With nearly the score of `old`, is `new` the better name for what both show?"""
-    if new.score / old.score < _MOSTLY:
-        return False
+    """With much of the score of `old`, is `new` the better name for what both show?"""
+    share = new.score / old.score
     if new.size == old.size:  # as carboxylic acid is for *C(=O)O
-        return new.matches > old.matches and _repeats(taken, places, 1.0)
+        return share >= _GENERAL and new.matches > old.matches and _repeats(taken, places, 1.0)
+    if share < _MOSTLY:
+        return False
     # as O-N-O is for N-O
     whole = new.size > old.size and abs(new.inside.mean / new.size) > abs(
         old.inside.mean / old.size

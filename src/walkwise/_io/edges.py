@@ -67,7 +67,7 @@ def open_edges(path: Path, reading: Reading, labels: bool) -> Source:
         yield Row(0, None, graph, path.name)
 
     digest = cache(partial(fingerprint, [path], replace(reading, features=features)))
-    return Source(rows, build, digest, False, 1, lambda: nodes.classes)
+    return Source(rows, build, digest, False, 1, lambda: nodes.classes, nodes.features)
 
 
 def _read(

@@ -1,5 +1,6 @@
 """GraphML. networkx reads it too, but reorders the edges, and knows no lines for messages."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -10,10 +11,10 @@ import numpy as np
 
 from walkwise._errors import InvalidArgumentError
 from walkwise._io import limits, text
-from walkwise._io.columns import LABELS, Columns, key
+from walkwise._io.columns import LABELS, Columns, key, listed
 from walkwise._io.edges import WEIGHTS, joined
 from walkwise._io.fingerprints import fingerprint
-from walkwise._io.items import Row, Source
+from walkwise._io.items import Feature, Row, Source
 from walkwise._io.labels import learn_labels
 from walkwise._io.nodes import CATEGORIES, Nodes, nodes_from, numbers_in, read_nodes
 from walkwise._io.options import Reading
@@ -134,13 +135,15 @@ def open_graphml(path: Path, reading: Reading, labels: bool) -> Source:
     if read is not None:
         reading, labels = replace(reading, label_column=None), False
 
-    rows, classes = [], set()
+    rows, classes, features = [], set(), None
     for index, graph in enumerate(document.graphs):
         if given.features is None:
             nodes, ids = _nodes(document, graph, reading, labels)
         else:
             nodes = read_nodes(Path(given.features).expanduser(), given, labels)
             ids = nodes.ids
+        features = features or nodes.features
+        nodes = _in_order(nodes, features, f"{path}, line {graph.own.line}")
         content = _graph(document, graph, nodes, ids, reading)
         if read is not None:
             fields = {name: value for name, value in content.fields.items() if name != "y"}
@@ -154,7 +157,19 @@ def open_graphml(path: Path, reading: Reading, labels: bool) -> Source:
         raise InvalidArgumentError(f"the graphs in {path} have different sets of node labels")
     names = classes.pop()
     digest = cache(partial(fingerprint, [path], given))
-    return Source(rows.__iter__, build, digest, False, len(rows), lambda: names)
+    return Source(rows.__iter__, build, digest, False, len(rows), lambda: names, features)
+
+
+def _in_order(nodes: Nodes, features: Sequence[Feature] | None, where: str) -> Nodes:
+    """Each graph lists its attributes in an order of its own; that of the first one holds."""
+    if features is None or nodes.features is None or nodes.features == features:
+        return nodes
+    if differing := set(features) ^ set(nodes.features):
+        raise InvalidArgumentError(
+            f"{where}: this graph and the first differ in the features "
+            f"{listed(sorted(f.name for f in differing))}; choose them with --feature-columns"
+        )
+    return replace(nodes, x=nodes.x[:, list(map(nodes.features.index, features))])
 
 
 def _nodes(

@@ -63,6 +63,29 @@ class Skipped:
         return f"{place}: {self.reason}: {self.text!r}"
 
 
+_ONE_HOT = "node label "
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column of `x`. `label` is what --node-labels calls a column of a one-hot code."""
+
+    name: str
+    label: str | None = None
+
+    @classmethod
+    def of_label(cls, value: object, label: str | None = None) -> "Feature":
+        return cls(f"{_ONE_HOT}{value}", label)
+
+    @property
+    def one_hot(self) -> bool:
+        """Whether it marks a node label, so that a data set without that label has only zeros."""
+        return self.name.startswith(_ONE_HOT)
+
+
+CONSTANT = Feature("(a constant)")  # the column of ones
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     """A data set, read in two steps so that the costly one can run elsewhere.
@@ -73,6 +96,7 @@ class Source:
         fingerprint: A hash of the files and of the options that decide how they are read.
         count: The number of rows, if that is known without reading them all.
         classes: The name of each value of `y`. None for regression, or without labels.
+        features: The columns of `x`, if the files name them.
     """
 
     rows: Callable[[], Iterator[Row]]
@@ -81,6 +105,7 @@ class Source:
     molecules: bool
     count: int | None = None
     classes: Callable[[], Sequence[str] | None] = lambda: None
+    features: Sequence[Feature] | None = None
 
     def __iter__(self) -> Iterator[Item | Skipped]:
         return map(self.build, self.rows())

@@ -62,6 +62,11 @@ def load_model(spec: str, weights: Path | None = None, *, allow_pickle: bool = F
     if given.suffix.lower() in _CHECKPOINTS and not given.is_dir():
         model = _whole(given, weights, allow_pickle)
     else:
+        if ".py" not in spec and not given.exists():
+            raise InvalidArgumentError(
+                f"there is no file or folder {given}; --model takes FILE.py:NAME, or a folder "
+                "from `walkwise train`"
+            )
         if given.is_dir():
             spec = str(given / "model.py")
         spec += ":model" if spec.endswith(".py") else ""

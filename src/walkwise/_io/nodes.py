@@ -1,7 +1,7 @@
 """A table with a row for each node: its name, its features, and maybe its label."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import numpy as np
 from walkwise._errors import InvalidArgumentError
 from walkwise._io import limits
 from walkwise._io.columns import LABELS, NOTES, Columns, key, listed
+from walkwise._io.items import CONSTANT, Feature
 from walkwise._io.labels import learn_labels
 from walkwise._io.numbers import decimal_mark, is_missing, number
 from walkwise._io.options import Reading
@@ -30,11 +31,12 @@ class Nodes:
     y: Array | None
     classes: Sequence[str] | None
     categories: list[str] | None
+    features: tuple[Feature, ...] | None
 
 
 def read_nodes(path: Path, reading: Reading, labels: bool) -> Nodes:
     table = open_table(path, reading, partial(_is_header, reading.name_column))
-    names = table.columns.names
+    names, has_header = table.columns.names, True
     numeric = sum(any(number(name, mark) is not None for mark in ".,") for name in names[1:])
     if not table.known and names[0] and numeric and 2 * numeric >= len(names) - 1:
         if reading.name_column is None:
@@ -43,9 +45,10 @@ def read_nodes(path: Path, reading: Reading, labels: bool) -> Nodes:
                 f"node; pass --name-column {names[0]!r} if it is a header, or --name-column 1 if "
                 "there is none"
             )
-        table = table.without_header()
+        table, has_header = table.without_header(), False
     name = table.columns.find(reading.name_column, _NAMES, "--name-column")
-    return nodes_from(table, name or 0, reading, labels)
+    nodes = nodes_from(table, name or 0, reading, labels)
+    return nodes if has_header else replace(nodes, features=None)
 
 
 def _is_header(wanted: str | None, cells: Sequence[str]) -> bool:
@@ -115,13 +118,14 @@ def nodes_from(table: Table, name: int, reading: Reading, labels: bool) -> Nodes
             targets.append((row.line, row.cells[label]))
         if category is not None:
             categories.append(row.cells[category])
+    named = tuple(Feature(columns.names[i]) for i in features) or (CONSTANT,)
     if label is None or (not labels and all(is_missing(cell) for _, cell in targets)):
-        return Nodes(ids, x, None, None, categories or None)
+        return Nodes(ids, x, None, None, categories or None, named)
     where = f"{columns.where}, column {columns.names[label]!r}"
     read = learn_labels(lambda: targets, reading, table.delimiter, where)
     none, dtype = (np.nan, np.float32) if read.classes is None else (-1, np.int64)
     y = np.array([none if (value := read(cell)) is None else value for _, cell in targets], dtype)
-    return Nodes(ids, x, y, read.classes, categories or None)
+    return Nodes(ids, x, y, read.classes, categories or None, named)
 
 
 _NOT_A_FEATURE = "fill it in, or choose the features with --feature-columns"

@@ -1,6 +1,7 @@
 """Folders in the TU format, read as PyG's `TUDataset` reads them, with nothing written."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from walkwise._errors import InvalidArgumentError
 from walkwise._io import limits, text
 from walkwise._io.columns import listed
 from walkwise._io.fingerprints import fingerprint
-from walkwise._io.items import Source
+from walkwise._io.items import CONSTANT, Feature, Source
 from walkwise._io.options import Reading
 from walkwise._io.stacked import Array, Stacked, category_names
 
@@ -106,7 +107,7 @@ def open_tu(folder: Path, reading: Reading, labels: bool) -> Source:
         edges["edge_attr"] = np.zeros((len(keys), codes.shape[1]), np.float32)
         np.add.at(edges["edge_attr"], merged, codes[kept])
 
-    x, node_labels = _nodes(files, reading, len(graph))
+    x, node_labels, features = _nodes(files, reading, len(graph))
     y, classes = _targets(files, len(node_ptr) - 1, reading.task)
     if y is None and labels:
         raise InvalidArgumentError(f"there are no labels: {files.path('graph_labels')} is missing")
@@ -119,7 +120,8 @@ def open_tu(folder: Path, reading: Reading, labels: bool) -> Source:
         {} if y is None else {"y": y},
         node_labels=node_labels,
     )
-    return stacked.source(partial(fingerprint, files.used, reading), classes)
+    source = stacked.source(partial(fingerprint, files.used, reading), classes)
+    return replace(source, features=features)
 
 
 def _one_hot(files: _Files, part: str, labels: Array) -> Array:
@@ -134,16 +136,25 @@ def _one_hot(files: _Files, part: str, labels: Array) -> Array:
     return codes
 
 
-def _nodes(files: _Files, reading: Reading, count: int) -> tuple[Array, Array | None]:
+def _nodes(
+    files: _Files, reading: Reading, count: int
+) -> tuple[Array, Array | None, list[Feature]]:
     present = [part for part in ("labels", "attributes") if files.has(f"node_{part}")]
-    parts, names = {}, None
+    parts, columns, names = {}, {}, None
     if "labels" in present:
         labels = files.read("node_labels", np.int64, count)
         parts["labels"] = _one_hot(files, "node_labels", labels)
         first = labels[:, 0]
         span = range(first.min(), first.max() + 1)
-        names = category_names(reading.node_labels, span, files.path("node_labels"))[
-            first - span[0]
+        called = category_names(reading.node_labels, span, files.path("node_labels"))
+        names = called[first - span[0]]
+        columns["labels"] = [
+            Feature.of_label(value, name if reading.node_labels else None)
+            for value, name in zip(span, called, strict=True)
+        ] + [
+            Feature.of_label(f"{value} in column {at}")
+            for at, column in enumerate(labels.T[1:], 2)
+            for value in range(column.min(), column.max() + 1)
         ]
     elif reading.node_labels is not None:
         raise InvalidArgumentError(f"--node-labels needs the file {files.path('node_labels')}")
@@ -158,7 +169,10 @@ def _nodes(files: _Files, reading: Reading, count: int) -> tuple[Array, Array | 
     if "attributes" in wanted:
         parts["attributes"] = files.read("node_attributes", np.float32, count)
         files.refuse("node_attributes", ~np.isfinite(parts["attributes"]).all(1), "not finite")
-    return np.hstack([parts[part] for part in wanted] or [np.ones((count, 1), np.float32)]), names
+        width = parts["attributes"].shape[1]
+        columns["attributes"] = [Feature(f"node attribute {at + 1}") for at in range(width)]
+    x = np.hstack([parts[part] for part in wanted] or [np.ones((count, 1), np.float32)])
+    return x, names, [feature for part in wanted for feature in columns[part]] or [CONSTANT]
 
 
 def _targets(

@@ -1,6 +1,7 @@
 """Charts of the α curve and of the measures in `walkwise.evaluate`."""
 
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -62,12 +63,24 @@ def curves(curves: Curves | Mapping[str, Curves]) -> "Figure":
     return chart([Panel(*activation, added, counts=True), Panel(*pruning, removed, counts=True)])
 
 
-def sweep(sweep: Sweep) -> "Figure":
-    """The mean of each score against α, with the best α ringed."""
+def sweep(sweep: Sweep, *, random: Mapping[str, float] | None = None) -> "Figure":
+    """The mean of each score against α, with the best α ringed.
+
+    Args:
+        random: The scores of a random order, such as ``{"auac": 0.4}``, to draw as level lines.
+    """
     require("Drawing a chart", "matplotlib")
     from walkwise._drawing.charts import Panel, chart
 
     _checks.checked_kind("sweep", sweep, Sweep, "ww.evaluate.sweep")
+    random = {} if random is None else random
+    if not isinstance(random, Mapping) or not all(
+        metric in sweep.scores and isinstance(score, Real) for metric, score in random.items()
+    ):
+        raise InvalidArgumentError(
+            f"random must be a dictionary with a number for any of {list(sweep.scores)}; "
+            f"got {random!r}"
+        )
     alphas, order, panels = np.array(sweep.alphas), np.argsort(sweep.alphas), []
     for metric, scores in sweep.scores.items():
         name, mean, best = _METRICS[metric], floats(sweep.mean(metric)), sweep.best(metric)
@@ -75,5 +88,6 @@ def sweep(sweep: Sweep) -> "Figure":
         over = f"mean over {len(scores):,} graph{'s' * (len(scores) != 1)}"
         ring = f"best at α = {best:g}", best, float(mean[sweep.alphas.index(best)])
         series = [(over, alphas[order], mean[order])]
-        panels.append(Panel(title, "α", name, series, zero=False, best=ring))
+        level = ("random order", float(random[metric])) if metric in random else None
+        panels.append(Panel(title, "α", name, series, zero=False, best=ring, level=level))
     return chart(panels)

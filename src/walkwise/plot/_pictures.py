@@ -113,12 +113,13 @@ def molecule(
     alpha: float = 0.0,
     limit: float | None = None,
     numbered: bool = False,
+    title: str | None = None,
 ) -> Svg:
     """The structure as RDKit draws it, with each atom coloured by `rel.nodes()`.
 
     Args:
         mol: A SMILES or an RDKit molecule, whose atom i is node i.
-        nodes, alpha, limit: As in `graph`.
+        nodes, alpha, limit, title: As in `graph`.
         numbered: Write each atom's id beside it.
     """
     _checks.one_graph(rel)
@@ -130,6 +131,7 @@ def molecule(
         "marked": chosen,
         "limit": _checks.checked_limit(limit),
         "numbered": numbered,
+        "title": "" if title is None else str(title),
         "note": _about(rel, chosen, alpha, "atom"),
     }
     picture = Svg(molecule_svg(mol, values, **options))

@@ -1,6 +1,7 @@
 """The interactive report: what its page needs to give the exact relevance of any set."""
 
 import os
+import sys
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 
 from walkwise._api.arguments import checked_alpha
-from walkwise._api.relevance import Relevance
+from walkwise._api.relevance import NodeSet, Relevance
 from walkwise._api.scenes import floats, scene_of
 from walkwise._atomic import checked_destination, replacing
 from walkwise._drawing.graphs import graph_stage, molecule_stage
@@ -40,7 +41,9 @@ def report(
     labels: Texts | None = None,
     tokens: Iterable[object] | None = None,
     sets: NodeSets = (),
+    nodes: NodeSet | None = None,
     alpha: float = 0.0,
+    size: int | None = None,
     max_nodes: int = 80,
     title: str | None = None,
 ) -> None:
@@ -49,14 +52,20 @@ def report(
     Args:
         mol: Draw this SMILES or RDKit molecule in place of a graph.
         tokens: Draw this sentence in place of a graph.
-        sets: Sets to offer, as a list or a dictionary by name. The page opens on the first.
-        alpha: Where the slider starts.
+        sets: Sets to offer, as a list or a dictionary by name.
+        nodes: The set that the page opens on. None takes the first that it lists.
+        alpha: Where the slider starts, and where the top subgraphs are found and measured.
+        size: The nodes in a top subgraph. None takes 2 to 5, by the size of the graph.
         names, labels, max_nodes: As in `graph`. A molecule is always drawn whole.
     """
     _checks.one_graph(rel)
     checked_destination(path)
     alpha, given = checked_alpha(alpha), _checks.named_sets(rel, sets)
     max_nodes = _checks.checked_between("max_nodes", max_nodes, 1, _checks.MOST_NODES)
+    opening = None if nodes is None else _checks.members(rel, nodes)
+    if size is None:
+        size = min(5, max(2, rel._view.nodes // 4))
+    size = _checks.checked_between("size", size, 1, sys.maxsize)
     if mol is not None and tokens is not None:
         raise InvalidArgumentError("a report shows a molecule or a sentence; give mol or tokens")
     if mol is not None:
@@ -68,11 +77,14 @@ def report(
         called = _checks.tokens_of(rel, tokens, labels)
 
     # Small sets first, so that one large set does not crowd out the others.
-    wanted = (node for _, nodes in sorted(given, key=lambda pair: len(pair[1])) for node in nodes)
+    asked = [opening or [], *(ids for _, ids in given)]
+    wanted = (node for ids in sorted(asked, key=len) for node in ids)
     scene = scene_of(rel, called, walks=_WALKS, max_nodes=max_nodes, wanted=wanted)
     offers = [Offer("Your sets", [(name or called.listed(n), n) for name, n in given])]
-    offers += [_top_subgraphs(rel, scene, sign) for sign in (1, -1)]
-    offered = [nodes for offer in offers for _, nodes in offer.sets]
+    offers += [_top_subgraphs(rel, scene, sign, size, alpha) for sign in (1, -1)]
+    offered = [ids for offer in offers for _, ids in offer.sets]
+    if opening is None:
+        opening = offered[0] if offered else []
     if mol is not None:
         stage, noun = molecule_stage(scene, mol), "atom"
     elif tokens is not None:
@@ -80,8 +92,8 @@ def report(
     else:
         stage, noun = graph_stage(scene), "node"
 
-    known = sorted({*scene.drawn, *chain.from_iterable(offered)})
-    table = _table(rel, known)
+    known = sorted({*scene.drawn, *opening, *chain.from_iterable(offered)})
+    table, singles = _table(rel, known), [[node] for node in scene.drawn]
     data = {
         "format": FORMAT,
         "depth": rel.depth,
@@ -90,8 +102,9 @@ def report(
         "noun": noun,
         "names": {node: called.of(node) for node in known},
         "sets": offered,
+        "opening": opening,
         "table": table,
-        "curves": None if table else _curves(rel, offered + [[node] for node in scene.drawn]),
+        "curves": None if table else _curves(rel, [*offered, opening, *singles]),
     }
     heading = f"Relevance of {noun}s" if title is None else printable(title)
     page = report_page(heading, repr(rel), stage, offers, data, float(rel._view.walk_counts.sum()))
@@ -99,7 +112,7 @@ def report(
         draft.write_text(page, "utf-8")
 
 
-def _top_subgraphs(rel: Relevance, scene: Scene, sign: int) -> Offer:
+def _top_subgraphs(rel: Relevance, scene: Scene, sign: int, most: int, alpha: float) -> Offer:
     """As `top_subgraphs` finds them, but among the drawn nodes, which is quick on any graph."""
     view, drawn = rel._view, np.array(scene.drawn)
     pairs = np.searchsorted(drawn, view.links[:, np.isin(view.links, drawn).all(0)])
@@ -108,17 +121,17 @@ def _top_subgraphs(rel: Relevance, scene: Scene, sign: int) -> Offer:
         flat = Sets(
             np.arange(len(sets) + 1) * sets.shape[1], view.inward_array(drawn[sets.ravel()])
         )
-        return sign * floats(view.solved.engine.subgraphs(flat, 0.0))
+        return sign * floats(view.solved.engine.subgraphs(flat, alpha))
 
-    for size in range(min(5, max(2, view.nodes // 4)), 0, -1):  # A salt has only small ones.
+    for size in range(min(most, len(drawn)), 0, -1):  # A salt has only small ones.
         found, exact = best_apart(pairs, len(drawn), size, _SUBGRAPHS, score, _SEARCH_BUDGET)
         if len(found):
             break
-    heading = f"Top subgraphs {'for' if sign > 0 else 'against'}, found at α = 0"
-    heading += "" if exact else " by a limited search"
-    heading += "" if len(drawn) == view.nodes else " among the nodes shown"
+    heading = f"Top subgraphs {'for' if sign > 0 else 'against'}, at α = {alpha:g}"
+    heading += "" if exact else ", by a limited search"
+    heading += "" if len(drawn) == view.nodes else ", among the nodes shown"
     best = drawn[found[score(found) > 0]].tolist()
-    return Offer(heading, [(scene.names.listed(nodes), nodes) for nodes in best])
+    return Offer(heading, [(scene.names.listed(nodes), nodes) for nodes in best], fixed=True)
 
 
 def _table(rel: Relevance, known: list[int]) -> dict[str, Any] | None:

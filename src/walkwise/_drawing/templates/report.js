@@ -8,6 +8,7 @@ const one = (selector) => document.querySelector(selector);
 const all = (selector) => [...document.querySelectorAll(selector)];
 const sorted = (nodes) => [...nodes].sort((a, b) => a - b);
 const key = (nodes) => sorted(nodes).join();
+const quoted = (name) => (name.includes(",") ? `"${name}"` : name);
 
 // Both of these return a function from a set to its relevance as a function of α.
 
@@ -72,7 +73,9 @@ function start(data) {
     write(one("#relevance"), value);
     write(one("#inside"), curve(0));
     write(one("#touching"), curve(1));
-    rows.forEach((row, at) => write(row.querySelector("output"), offered[at](alpha)));
+    rows.forEach((row, at) => {
+      write(row.querySelector("output"), offered[at]("fixed" in row.dataset ? data.alpha : alpha));
+    });
     const total = Number(data.total.toPrecision(4));
     const share = `${((100 * value) / data.total).toFixed(1)}% of all walks, which sum to ${total}`;
     one("#share").textContent = data.total ? share.replaceAll("-", "−") : "All walks sum to 0";
@@ -84,7 +87,7 @@ function start(data) {
     if (!members.length) return `No ${data.noun}s yet. Click one to start.`;
     const hidden = members.filter((node) => !drawn.has(node)).length;
     return (
-      members.slice(0, 20).map((node) => data.names[node]).join(", ") +
+      members.slice(0, 20).map((node) => quoted(data.names[node])).join(", ") +
       (members.length > 20 ? ` and ${members.length - 20} more` : "") +
       (hidden ? ` (${hidden} not drawn)` : "")
     );
@@ -138,7 +141,7 @@ function start(data) {
     alpha = slider.valueAsNumber;
     showNumbers();
   });
-  choose(data.sets[0] ?? []);
+  choose(data.opening);
 }
 
 const data = JSON.parse(one("#data").textContent);
