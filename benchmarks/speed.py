@@ -5,6 +5,7 @@ The unit G is one forward pass of the PyG model and one backward pass to its inp
 
 import argparse
 import itertools
+import operator
 import platform
 import random
 import statistics
@@ -27,8 +28,8 @@ from walkwise._plans.reuse import forget_plans
 NAIVE_WALKS = 200  # Beyond this many, the naive time is extrapolated from them.
 
 
-def seconds(rounds, **jobs):
-    """The median time of each job. They take turns, so a busy spell slows all of them alike."""
+def timings(rounds, **jobs):
+    """The times of each job. They take turns, so a busy spell slows all of them alike."""
     times = {name: [] for name in jobs}
     for _ in range(rounds):
         for name, (job, repeats) in jobs.items():
@@ -38,7 +39,16 @@ def seconds(rounds, **jobs):
             for _ in range(repeats):
                 job()
             times[name].append((time.perf_counter() - start) / repeats)
-    return {name: statistics.median(found) for name, found in times.items()}
+    return times
+
+
+def seconds(rounds, **jobs):
+    return {name: statistics.median(found) for name, found in timings(rounds, **jobs).items()}
+
+
+def ratio(rounds, job, unit):
+    """The median over the rounds of one time in units of the other."""
+    return statistics.median(map(operator.truediv, *timings(rounds, job=job, unit=unit).values()))
 
 
 def gradient_pass(work, *, to_weights=False):
@@ -58,7 +68,7 @@ def explain_anew(work, rule):
 
 
 def measure(work, rule, rounds, size=5, count=10_000):
-    """Seconds for G, for explain with a first set, for each further set, and for a set of many."""
+    """The cells of a row of `ratio_table`."""
     ids = connected_sets(work.edge_index, size, count)
     sets = [work.wrap(nodes) for nodes in ids]
     nodes, generator = int(work.edge_index.max()) + 1, random.Random(0)
@@ -73,26 +83,16 @@ def measure(work, rule, rounds, size=5, count=10_000):
     rel, fresh = explain(), itertools.cycle(sets)
     for batch in (sets, scattered):
         rel.subgraphs(batch)
-    times = seconds(
-        rounds,
-        G=(lambda: gradient_pass(work), 20),
-        training=(lambda: gradient_pass(work, to_weights=True), 20),
-        first=(lambda: explain().subgraph(next(fresh)), 20),
-        further=(lambda: rel.subgraph(next(fresh)), 500),
-        many=(lambda: explain().subgraphs(sets), 2),
-        scattered=(lambda: explain().subgraphs(scattered), 2),
-    )
-    cold = seconds(
-        rounds,
-        G=(lambda: gradient_pass(work), 20),
-        new=(lambda: explain_anew(work, rule).subgraph(next(fresh)), 10),
-    )
-    return times | {
-        "new": cold["new"] / cold["G"] * times["G"],
-        "many": times["many"] / count,
-        "scattered": times["scattered"] / count,
-        "distinct": len(set(map(frozenset, ids))),
-    }
+    unit, first = (lambda: gradient_pass(work), 10), (lambda: explain().subgraph(next(fresh)), 10)
+    in_g = partial(ratio, 5 * rounds, unit=unit)
+    seen = in_g(first), in_g(first, unit=(lambda: gradient_pass(work, to_weights=True), 10))
+    further = 1 / in_g((lambda: rel.subgraph(next(fresh)), 500))
+    many = [count / in_g((lambda b=b: explain().subgraphs(b), 1)) for b in (sets, scattered)]
+    new = in_g((lambda: explain_anew(work, rule).subgraph(next(fresh)), 5))
+    return (
+        f"{seconds(rounds, G=unit)['G'] * 1e3:.2f}", f"{new:.1f}", f"{seen[0]:.2f}", f"{seen[1]:.2f}",
+        f"{further:.0f}", f"{many[0]:,.0f}", f"{len(set(map(frozenset, ids))):,}", f"{many[1]:,.0f}",
+    )  # fmt: skip
 
 
 def compare(work, rounds, size=5):
@@ -138,12 +138,7 @@ def ratio_table(title, workloads, rule, rounds):
         title=title,
     )  # fmt: skip
     for name, work in workloads.items():
-        t = measure(work, rule, rounds)
-        table.add_row(
-            name, f"{t['G'] * 1e3:.2f}", f"{t['new'] / t['G']:.1f}", f"{t['first'] / t['G']:.2f}",
-            f"{t['first'] / t['training']:.2f}", f"{t['G'] / t['further']:.0f}",
-            f"{t['G'] / t['many']:,.0f}", f"{t['distinct']:,}", f"{t['G'] / t['scattered']:,.0f}",
-        )  # fmt: skip
+        table.add_row(name, *measure(work, rule, rounds))
     return table
 
 

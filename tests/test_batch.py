@@ -10,6 +10,7 @@ import tracemalloc
 from functools import partial
 from pathlib import Path
 
+import networkx as nx
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -399,3 +400,16 @@ def test_integer_features_become_floats_for_a_model_that_needs_them(tmp_path):
     ww.batch.explain(model, data, tmp_path, target=1)
     expected = [model(graph.x.float(), graph.edge_index)[0, 1].item() for graph in data]
     assert pd.read_parquet(tmp_path)["output"].tolist() == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_files_features_are_matched_with_those_that_a_model_names(tmp_path):
+    graph = nx.path_graph(3)
+    for node in graph:
+        graph.nodes[node].update(a=1.0 + node, b=2.0, c=-1.0 * node)
+    nx.write_graphml(graph, tmp_path / "one.graphml")
+    model = Net().eval()
+    model.walkwise_info = {"feature_names": ["c", "a", "b"]}
+    ww.batch.explain(model, tmp_path / "one.graphml", tmp_path / "out", target=1)
+    x = torch.tensor([[-1.0 * node, 1.0 + node, 2.0] for node in graph])
+    expected = model(x, torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]]))[0, 1].item()
+    assert pd.read_parquet(tmp_path / "out")["output"].tolist() == pytest.approx([expected], 1e-5)

@@ -11,6 +11,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from torch import nn
 
 from walkwise._errors import InvalidArgumentError
+from walkwise._io.features import matched
 from walkwise.batch._explainer import Explainer
 from walkwise.batch._folder import Result
 from walkwise.batch._inputs import source_of
@@ -57,6 +58,8 @@ def explain(
     if not isinstance(out, str | os.PathLike):
         raise InvalidArgumentError(f"out must be the path of a folder; got {out!r}")
     explainer, source = Explainer(model, options), source_of(data, reading)
+    if isinstance(data, str | os.PathLike):
+        source = matched(source, explainer.module)
     job = Overview() if function is None else EachGraph(function)
     work = Work(source.build, explainer, job, batch_size)
     folder = Path(out).expanduser()
