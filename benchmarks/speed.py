@@ -84,14 +84,15 @@ def measure(work, rule, rounds, size=5, count=10_000):
     for batch in (sets, scattered):
         rel.subgraphs(batch)
     unit, first = (lambda: gradient_pass(work), 10), (lambda: explain().subgraph(next(fresh)), 10)
-    in_g = partial(ratio, 5 * rounds, unit=unit)
+    in_g = partial(ratio, 3 * rounds, unit=unit)
     seen = in_g(first), in_g(first, unit=(lambda: gradient_pass(work, to_weights=True), 10))
     further = 1 / in_g((lambda: rel.subgraph(next(fresh)), 500))
     many = [count / in_g((lambda b=b: explain().subgraphs(b), 1)) for b in (sets, scattered)]
     new = in_g((lambda: explain_anew(work, rule).subgraph(next(fresh)), 5))
+    milliseconds, distinct = seconds(rounds, G=unit)["G"] * 1e3, len(set(map(frozenset, ids)))
     return (
-        f"{seconds(rounds, G=unit)['G'] * 1e3:.2f}", f"{new:.1f}", f"{seen[0]:.2f}", f"{seen[1]:.2f}",
-        f"{further:.0f}", f"{many[0]:,.0f}", f"{len(set(map(frozenset, ids))):,}", f"{many[1]:,.0f}",
+        f"{milliseconds:.2f}", f"{new:.1f}", f"{seen[0]:.2f}", f"{seen[1]:.2f}",
+        f"{further:.0f}", f"{many[0]:,.0f}", f"{distinct:,}", f"{many[1]:,.0f}",
     )  # fmt: skip
 
 
@@ -118,7 +119,7 @@ def compare(work, rounds, size=5):
 
 def poster_table(rounds):
     table = Table(
-        "Data set", "Model", "Naive", "Forward hook", "walkwise, first", "walkwise, further",
+        "Data set", "Model", "Naive", "Forward hook", "walkwise, seen before", "walkwise, further",
         title="Milliseconds for one connected set of 5 nodes",
         caption=f"* extrapolated from the first {NAIVE_WALKS} walks",
     )  # fmt: skip
@@ -183,7 +184,7 @@ def draw(path, rounds):
     axes = figure.subplots(1, 2, sharey=True)
     labels = {
         "naive": "naive (hollow: extrapolated)",
-        "first": "walkwise: explain and the first set",
+        "first": "walkwise: explain and a set, model seen before",
         "hook": "forward hook",
         "further": "walkwise: each further set",
     }
@@ -199,7 +200,9 @@ def draw(path, rounds):
         axis.grid(alpha=0.3)
     axes[0].set_ylabel("milliseconds for one set")
     figure.suptitle("GIN on BA-2motif" + ("" if paper.PAPER.is_dir() else " (generated)"))
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, fontsize=9
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110)
 

@@ -269,7 +269,7 @@ def test_large_activations_that_nobody_holds_are_not_copied():
 
     with mock.patch.object(release, "LARGE", 1):
         rel = ww.explain(Model(forward, conv=gnn.GCNConv(3, 3)), *random_graph())
-    assert set(addresses) <= {t.data_ptr() for t in rel._solved.program.activations(1)}
+    assert set(addresses) <= {t.data_ptr() for t in rel._solved.program.run_values(1)}
 
 
 def test_an_added_edge_is_not_credited_to_one_that_was_cut_away():

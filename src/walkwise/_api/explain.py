@@ -92,7 +92,7 @@ def explain(
         program, explained = lowered(run, graph, Question(target, index, contrast))
     if index is not None:
         program = receptive_field(program, graph)
-    settle(program.activations(at_least=release.LARGE))
+    settle(program.run_values(at_least=release.LARGE))
     solved = Solved(program, lay_out(given_rule, program.depth), graph, explained, engine)
     for doubt in _doubts(call, graph, program, index):
         warnings.warn(doubt, WalkwiseWarning, stacklevel=2)

@@ -1,7 +1,8 @@
-"""Makes sure that nobody else holds a program's activations, as a hook or the user might."""
+"""Makes sure that nobody else, such as a hook, holds the values of a program."""
 
 from collections.abc import Iterable
 
+import torch
 from torch import Tensor
 
 from walkwise._capture import release
@@ -17,4 +18,5 @@ def settle(tensors: Iterable[Tensor]) -> None:
     """Once the tape is gone, copies those whose memory something else still sees."""
     for tensor in tensors:
         if is_shared(tensor):
-            tensor.data = tensor.clone()
+            with torch.inference_mode(tensor.is_inference()):
+                tensor.data = tensor.clone()

@@ -67,6 +67,11 @@ class Algebra:
             return tensor.clone()
         return tensor.to(self.device, self.dtype, copy=True, memory_format=torch.contiguous_format)
 
+    def claim(self, tensor: Tensor) -> Tensor:
+        """As `own`, for an input or an activation. A large one is copied later, if need be."""
+        tensor = tensor.computed() if isinstance(tensor, StandIn) else tensor
+        return _claimed(tensor) if tensor.dtype is self.dtype else tensor.to(self.dtype)
+
     def step(self, operation: Operation | Move, signal: Signal, dims: Dims | None = None) -> Signal:
         """One more operation on a signal. `dims` is the new layout, if that changes."""
         old = signal.value
@@ -105,10 +110,9 @@ class Algebra:
         dims, size = signal.dims, (signal.value.rows, signal.value.width)
 
         def matrix(tensor: Tensor) -> Tensor:
-            tensor = tensor.computed() if isinstance(tensor, StandIn) else tensor
             if tensor.shape != size or signal.shape != size or dims[0] != pure(size[0], True):
                 tensor = to_matrix(dims, tensor).expand(size)
-            return _claimed(tensor) if tensor.dtype is self.dtype else tensor.to(self.dtype)
+            return self.claim(tensor)
 
         kept = matrix(before)
         return self.step(Activation(name, kept, kept if after is before else matrix(after)), signal)

@@ -205,7 +205,7 @@ class Lowering(Algebra):
             owner = self.nodes(features.ids)
         if rows is not None and not torch.equal(rows, self.arange(len(owner))):
             owner = owner[rows]
-        start = Input(self.own(matrix), feature, cells)
+        start = Input(self.claim(matrix), feature, cells)
         value = Value(start, (), len(owner), matrix.shape[1], self.node, owner=owner)
         self.values.append(value)
         return Signal(value, *join(dims))

@@ -16,7 +16,7 @@ from walkwise._lowering.draft import Signal
 from walkwise._lowering.families import COPIES
 from walkwise._lowering.layout import to_matrix
 from walkwise._lowering.opaque import opaque
-from walkwise._program.operations import Linear
+from walkwise._program.operations import Linear, Scale
 
 _SQUASHES = {
     "_softmax": "softmax",
@@ -171,7 +171,8 @@ def choose(
     if signal.value.rows == table.shape[0] == 1:
         signal = cx.step(Linear(chosen), signal, ((), ()))
     else:
-        signal = cx.sum(cx.scale(signal, chosen), [1], may_send=False)
+        weights = Scale(to_matrix(signal.dims, chosen, grouped=True))
+        signal = cx.sum(cx.step(weights, signal), [1], may_send=False)
     signal = cx.activate(signal, "output", values, values)
     explained = cx.arange(signal.value.rows)
     if question.index is not None:

@@ -74,11 +74,15 @@ class Program:
         assert isinstance(last, Activation)
         return last.after
 
-    def activations(self, at_least: int) -> Iterator[Tensor]:
-        """The values into and out of each activation that has this many elements."""
+    def run_values(self, at_least: int) -> Iterator[Tensor]:
+        """The inputs, and the values into and out of activations, that have this many elements."""
         for step in self.steps:
-            if step.rows * step.width >= at_least and isinstance(step.operation, Activation):
-                yield from (step.operation.before, step.operation.after)
+            if step.rows * step.width < at_least:
+                continue
+            if isinstance(operation := step.operation, Activation):
+                yield from (operation.before, operation.after)
+            elif isinstance(operation, Input):
+                yield operation.value
 
     def spent(self) -> list[list[int]]:
         """For each step, the earlier ones whose values no later step needs."""
