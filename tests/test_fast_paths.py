@@ -79,7 +79,7 @@ def test_a_hub_is_searched():
 @pytest.mark.parametrize("alpha", [0, 0.5])
 def test_many_sets_take_the_table_and_agree_with_single_ones(alpha):
     rel = ww.explain(*problem(["gin", "sage"], 70, 140))  # more nodes than a word has bits
-    sets = torch.randint(70, (1500, 12))
+    sets = torch.randint(70, (4000, 12))
     sets = torch.cat([sets, sets[:100].flip(1)])
     with mock.patch.object(compiled.table, "look_up", wraps=compiled.table.look_up) as look_up:
         together = rel.subgraphs(sets, alpha)

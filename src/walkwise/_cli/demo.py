@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -19,6 +20,9 @@ from walkwise._errors import InvalidArgumentError, MissingExtraError
 
 TRAINING_GRAPHS, TEST_GRAPHS, GRAPHS_RANKED = 800, 200, 20
 PICTURE, REPORT = "picture.png", "report.html"
+
+# The CPU kernels are faster, but would double the demo's time by compiling on first use.
+_explain = partial(explain, engine="torch")
 
 
 def connected_sets(graph: Data, size: int) -> list[list[int]]:
@@ -94,9 +98,8 @@ def run(seed: int, out: Path = Path("walkwise-demo")) -> None:
     console.print(f"Accuracy on {TEST_GRAPHS} new graphs: {accuracy:.0%}\n")
 
     graph = held_out[1]
-    rel, sets = explain(model, graph), connected_sets(graph, len(MOTIF))
-    with progress.status("Compiling the kernels, once for this install"):
-        ranked = _ranked(rel, sets)
+    rel, sets = _explain(model, graph), connected_sets(graph, len(MOTIF))
+    ranked = _ranked(rel, sets)
     start = time.perf_counter()
     rel.subgraphs(sets)
     each = (time.perf_counter() - start) / len(sets)
@@ -111,7 +114,7 @@ def run(seed: int, out: Path = Path("walkwise-demo")) -> None:
     for label, name in enumerate(CLASSES):
         ranks = []
         for graph in held_out[label : 2 * GRAPHS_RANKED : 2]:
-            ranked = _ranked(explain(model, graph), connected_sets(graph, len(MOTIF)))
+            ranked = _ranked(_explain(model, graph), connected_sets(graph, len(MOTIF)))
             ranks.append([nodes for nodes, _ in ranked].index(MOTIF))
         console.print(
             f"The {name} ranks first in {ranks.count(0)} of {len(ranks)} new graphs that have one."

@@ -26,6 +26,8 @@ from walkwise._engine.sets import Floats, Ints, Sets
 MANY_SETS = 256
 # In multiply-adds: folding one position of a walk, and reading one of an entry.
 _FOLD_WORK, _LOOK_UP_WORK = 200, 20
+# About 2 ms. Saving less would not repay the seconds that the table's kernels take to compile.
+_LEAST_SAVING = 60_000_000
 
 
 class _Scratch:
@@ -160,7 +162,7 @@ class CompiledEngine:
         by_rows = max(members, count * reach) * passing / nodes
         reading = members * walks / nodes * length * _LOOK_UP_WORK * (1 if alpha else 1 / length**3)
         fits = walks * 8 * (length + 3) * (length + 1) <= memory_budget()
-        if fits and listing + walks * length * _FOLD_WORK + reading < by_rows:
+        if fits and listing + walks * length * _FOLD_WORK + reading + _LEAST_SAVING < by_rows:
             return True, reading
         return False, by_rows
 
