@@ -42,7 +42,7 @@ MESSY = {
     "ledger": CLEAN.replace("-0.25", "(0.25)").replace("1234.5", '"1,234.5"').encode(),
     "minus": CLEAN.replace("-0.25", "\u22120.25").encode(),
     "joined": CLEAN.replace("NA,", "\ufeffname,smiles,logS\nNA,").encode(),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 
@@ -204,7 +204,7 @@ def sdf_of(rows):
 @pytest.mark.parametrize(("between", "encoding"), [("", "utf-8"), ("\n\n", "cp1252")])
 def test_sdf(read, between, encoding):
     content = between.join(sdf_of(ROWS)).replace("\n", "\r\n").encode(encoding)
-    items = list(read(gzip.compress(content), "a.SDF.gz", labels=True))
+    items = list(read(gzip.compress(content, mtime=0), "a.SDF.gz", labels=True))
     assert [(item.name, item.data.y.item()) for item in items] == [(r[0], r[2]) for r in ROWS]
     assert all(torch.equal(i.data.x, from_smiles(r[1]).x) for i, r in zip(items, ROWS, strict=True))
 
@@ -293,7 +293,7 @@ def test_a_library_is_streamed_and_its_one_late_accent_is_read(read):
         (CLEAN, "a.csv", {"featuriser": "f"}, "FILE.py:NAME"),
         (CLEAN, "a.xlsx", {}, "not a valid .xlsx"),
         (CLEAN, "a.xls", {}, "save it as"),
-        (gzip.compress(CLEAN.encode())[:-12], "a.csv.gz", {}, "cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "a.csv.gz", {}, "cannot read"),
         (b"smiles\n" + b"C" * 1_000_001, "a.csv", {}, "line 2: longer than 1,000,000"),
         ((b"x" * 999 + b"\n") * 5001, "a.sdf", {}, "line 1: no .* ends this record"),
     ],
