@@ -83,12 +83,17 @@ def _parameters(function: Any) -> tuple[_Parameter, ...]:
     return _signature.__wrapped__(function)
 
 
-def bind(model: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+def module_of(model: Any) -> nn.Module:
     module = model if isinstance(model, nn.Module) else getattr(model, "__self__", None)
     if not isinstance(module, nn.Module):
         raise InvalidArgumentError(
             f"model must be a torch.nn.Module or one of its methods; got {model!r}"
         )
+    return module
+
+
+def bind(model: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    module = module_of(model)
     parameters = _parameters(model)
     if not inputs and parameters and parameters[0].name in kwargs:
         kwargs = dict(kwargs)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from walkwise._capture.escapes import EscapeWatch
 from walkwise._capture.recorder import Recorder, Transcriber
 from walkwise._capture.scopes import Scopes
-from walkwise._capture.state import borrowed, cached_tensors, module_paths, refuse_lazy
+from walkwise._capture.state import borrowed, cached_tensors, refuse_lazy
 from walkwise._capture.tape import Scope, Tape, Trace
 from walkwise._errors import WalkwiseWarning
 
@@ -39,9 +39,8 @@ class Run:
     frozen: set[nn.Module]
 
 
-def record(run: Run, *, transcribe: bool = False) -> Tape:
+def record(run: Run, paths: dict[nn.Module, str], *, transcribe: bool = False) -> Tape:
     """Leaves the model and its inputs as they were, also after an error."""
-    paths = module_paths(run.model)
     refuse_lazy(paths)
     tape, recorder = _record(run, paths, Transcriber if transcribe else Recorder, falsify=False)
     if recorder.escapes and _depends_on_escapes(run, paths, tape.output.value):

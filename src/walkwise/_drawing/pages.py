@@ -34,17 +34,21 @@ def _base64(content: str | bytes) -> str:
     return base64.b64encode(content.encode() if isinstance(content, str) else content).decode()
 
 
-@cache
-def _templates() -> "Environment":
+def templates_in(package: str) -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
-    templates = Environment(
-        loader=PackageLoader("walkwise._drawing"),
+    return Environment(
+        loader=PackageLoader(package),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+
+
+@cache
+def _templates() -> "Environment":
+    templates = templates_in("walkwise._drawing")
     templates.filters.update(points=_points, base64=_base64, signed=scale.signed)
     templates.globals.update(scale=scale, HALO=HALO, CAPTION=CAPTION)
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}

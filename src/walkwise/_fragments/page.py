@@ -5,6 +5,7 @@ from pathlib import Path
 
 from walkwise._atomic import replacing
 from walkwise._drawing import scale
+from walkwise._drawing.pages import templates_in
 from walkwise._fragments import examples, summary
 from walkwise._fragments.leaders import Leader
 from walkwise._fragments.study import Study
@@ -29,15 +30,7 @@ def write_page(
     title: str,
     explained: str,
 ) -> None:
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    templates = Environment(
-        loader=PackageLoader("walkwise._fragments"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = templates_in("walkwise._fragments")
     templates.filters.update(signed=_signed, count="{:,}".format, label=label_of, smarts=smarts_of)
     unclear = [Leader(f, []) for f in study.fragments if study.given and f.matches and not f.score]
     shown = [leader.fragment for leader in (*best[1], *best[-1], *unclear)]

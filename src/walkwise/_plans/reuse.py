@@ -78,15 +78,15 @@ def lowered(run: Run, graph: Graph, question: Question) -> tuple[Program, Explai
         use.credit += _FOR_WAITING
         use = None
     if use is None:
-        return lower_run(run, record(run), graph, question)
+        return lower_run(run, record(run, paths), graph, question)
 
-    plan, inputs, modules = use.plan, [*run.features, *rest], list(paths)
+    plan, inputs = use.plan, [*run.features, *rest]
     fits = plan and plan.fits(sizes, inputs, graph)
     if plan and fits:
         if followed := follow(run, paths, plan.expected):
             with plain_arithmetic(inputs[0].device):
                 try:
-                    found = plan.lower(sizes, inputs, graph, modules, traced, *followed, question)
+                    found = plan.lower(sizes, inputs, graph, [*paths], traced, *followed, question)
                 except Exception:  # If the fault is not the plan's, the usual way will name it.
                     found = None
             if found is not None:
@@ -94,10 +94,10 @@ def lowered(run: Run, graph: Graph, question: Question) -> tuple[Program, Explai
                 return found  # type: ignore[no-any-return]
         use.credit -= 1
     elif fits is False:
-        return lower_run(run, record(run), graph, question)
+        return lower_run(run, record(run, paths), graph, question)
 
     use.credit -= 1
-    found, latest = trace(run, graph, question, modules)
+    found, latest = trace(run, graph, question, paths)
     if latest is not None:
         earlier = plan.traces[1 - _MOST_TRACES :] if plan else ()
         use.plan = make_plan([*earlier, latest]) or make_plan([latest])

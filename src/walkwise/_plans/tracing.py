@@ -167,14 +167,14 @@ class _Writer:
 
 
 def trace(
-    run: Run, graph: Graph, question: Question, modules: list[nn.Module]
+    run: Run, graph: Graph, question: Question, paths: dict[nn.Module, str]
 ) -> tuple[tuple[Program, Explained], Trace | None]:
     """What `lower_run` returns, and the trace if the run can be planned."""
-    tape = record(run, transcribe=True)
+    tape = record(run, paths, transcribe=True)
     try:
         if tape.calls is None:
             raise UnplannableError("a run that needs the whole recorder")
-        writer = _Writer(run, graph, modules)
+        writer = _Writer(run, graph, list(paths))
         script, before_run = writer.script, len(writer.script.lines)
         expected = writer.operations(tape.calls)
         script.require(f"result is {script.write(tape.output.value)}")

@@ -1,6 +1,5 @@
 """Explains many graphs at once, with the result that each would have alone."""
 
-import copy
 import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,10 +9,10 @@ from itertools import accumulate
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch_geometric.data import Batch
 
-from walkwise._api.calling import bind, pick_output
+from walkwise._api.calling import bind, module_of, pick_output
 from walkwise._api.explain import explain
 from walkwise._api.relevance import Relevance
 from walkwise._errors import InvalidArgumentError, WalkwiseWarning
@@ -45,11 +44,7 @@ class Explainer:
     """A model, and the options for `explain`."""
 
     def __init__(self, model: Any, options: Mapping[str, Any]) -> None:
-        module = model if isinstance(model, nn.Module) else getattr(model, "__self__", None)
-        if not isinstance(module, nn.Module):
-            raise InvalidArgumentError(
-                f"model must be a torch.nn.Module or one of its methods; got {model!r}"
-            )
+        self.model, self.module = model, module_of(model)
         target = options.get("target")
         if target is not None and not hasattr(target, "__index__"):
             raise InvalidArgumentError(
@@ -57,7 +52,6 @@ class Explainer:
             )
         if options.get("index") is not None:
             raise InvalidArgumentError("index= has no meaning here: each graph has one output row")
-        self.model, self.module = model, module
         self.options = {"contrast": None, **options, "rule": checked_rule(options.get("rule"))}
         self.options["target"] = None if target is None else int(target)
         self.batches = True
@@ -78,7 +72,7 @@ class Explainer:
         except Exception:
             if len(graphs) > 1:
                 raise
-            batch = copy.copy(graphs[0])  # `explain` says what is wrong with it, if anything.
+            batch = graphs[0]  # `explain` says what is wrong with it, if anything.
         return cast(batch, self._like, floats or self._floats or ())
 
     def _explain(self, items: Sequence[Item]) -> Relevance:

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from walkwise._api.calling import Call, Pick, bind, pick_output
+from walkwise._api.calling import Call, Pick, bind, module_of, pick_output
 from walkwise._capture.recorder import Recorder
 from walkwise._capture.scopes import Scopes
 from walkwise._capture.state import borrowed, cached_tensors, module_paths, refuse_lazy
@@ -61,8 +61,7 @@ class Runner:
 @contextmanager
 def without_caches(model: Model) -> Iterator[dict[nn.Module, str]]:
     """Eval mode, no gradients and no caches, for a while. Gives the path of each module."""
-    module = getattr(model, "__self__", model)
-    assert isinstance(module, nn.Module)
+    module = module_of(model)
     paths = module_paths(module)
     refuse_lazy(paths)
     with borrowed(module, paths):
